@@ -1,0 +1,47 @@
+# spamwatch settings. Relative paths are relative to this file, and ~ is your home.
+# A commented key shows its default or an example. Send SIGHUP to the daemon to reload.
+
+# Mail dropped into the inbox is filed in ham or spam. Move a message to correct it.
+inbox: inbox
+ham: ham
+spam: spam
+# Unsure mail goes to ham unless it has a folder of its own.
+# unsure: unsure
+
+# Or, instead of the folders above, a Maildir, or a pattern such as /var/vmail/*/*/Maildir.
+# maildir: ~/Maildir
+# Its special folders are found by their usual names. Others can be named here.
+# junk: Quarantine
+# trash: Old
+# sent: Outgoing
+# drafts: Unfinished
+
+# Where spamwatch keeps what it has learnt.
+state: state
+
+# From -3 to 3. Higher junks less good mail and misses more spam.
+# caution: 0
+
+# Senders, by address or by domain (subdomains included), whose mail is always kept or always junked.
+# allow: [friend@example.org, example.net]
+# block: [offers.example.com]
+
+# How often the daemon rereads the folders and, if labels have changed, retrains.
+# retrain_minutes: 60
+
+# On a network file system, which sends no events, look this often. 0 uses events.
+# poll_seconds: 0
+
+# Serve SpamAssassin's protocol on a socket, a loopback port or HOST:PORT.
+# spamd: spamd.sock
+# The socket is closed to other users, except for this group.
+# spamd_group: mail
+# Over TCP, anyone who can connect could teach the filter.
+# spamd_tell_over_tcp: false
+
+# A site model, trained from these files or folders, serves a mailbox until it has enough mail of its own.
+# site_ham: [site/ham]
+# site_spam: [site/spam]
+
+# Write Prometheus metrics to this file, for node_exporter's textfile collector.
+# metrics: spamwatch.prom

@@ -1,0 +1,1 @@
+"""A naive Bayes spam filter that watches a folder or a Maildir."""

@@ -1,0 +1,3 @@
+from spamwatch.cli import main
+
+main()

@@ -1,0 +1,213 @@
+"""YAML to frozen settings. Every fault is one line that names the file, the line and the cause."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from spamwatch.errors import SpamwatchError
+from spamwatch.shipped import shipped
+
+FILE_NAME = "spamwatch.yaml"
+MAX_SIZE = 1024 * 1024
+
+Address = Path | tuple[str, int]
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    state: Path
+    inbox: Path
+    ham: Path
+    spam: Path
+    unsure: Path | None = None
+    maildir: Path | None = None
+    junk: str = ""
+    trash: str = ""
+    sent: str = ""
+    drafts: str = ""
+    caution: float = 0
+    allow: frozenset[str] = frozenset()
+    block: frozenset[str] = frozenset()
+    retrain_minutes: float = 60
+    poll_seconds: float = 0
+    spamd: Address | None = None
+    spamd_group: str = ""
+    spamd_tell_over_tcp: bool = False
+    site_ham: tuple[Path, ...] = ()
+    site_spam: tuple[Path, ...] = ()
+    metrics: Path | None = None
+
+
+def default_folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_config_path("spamwatch")
+
+
+def load(path: Path) -> Config:
+    path = _path(str(path), Path(), follow=False)
+    if path.is_dir():
+        path /= FILE_NAME
+    try:
+        with path.open("rb") as file:
+            source = file.read(MAX_SIZE + 1)
+    except FileNotFoundError:
+        raise SpamwatchError(f"{path}: no such config; run `spamwatch init`, or name one with --config") from None
+    return _parse(source, path)
+
+
+def create(path: Path, maildir: str | None) -> Config:
+    """Write the commented example at `path`, which must not exist."""
+    text = (shipped("config") / FILE_NAME).read_text("utf-8")
+    if maildir:
+        value = yaml.safe_dump(
+            str(_path(maildir, Path(), follow=False)), allow_unicode=True, default_style='"', width=4096
+        )
+        text = re.sub(r"(?m)^(?=(inbox|ham|spam):)", "# ", text)
+        text = text.replace("# maildir: ~/Maildir", f"maildir: {value.strip()}")
+    config = _parse(text.encode(), _path(str(path), Path(), follow=False))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise SpamwatchError(f"{path}: exists and was left as it is; edit it, or choose another folder") from None
+    return config
+
+
+def parse_address(text: str, base: Path) -> Address:
+    if found := re.fullmatch(r"(?:\[?([^/]*?)\]?:)?([0-9]+)", text):
+        if not 0 < int(found[2]) < 65536:
+            raise ValueError("must have a port from 1 to 65535")
+        return found[1] or "127.0.0.1", int(found[2])
+    return _path(text, base, follow=False)
+
+
+def _parse(source: bytes, path: Path) -> Config:
+    base = path.parent
+    readers = _readers(base)
+    values: dict[str, Any] = {}
+    for line, key, value in _entries(source, path):
+        if key not in readers:
+            from difflib import get_close_matches
+
+            hint = "".join(f"; did you mean {close}?" for close in get_close_matches(key.lower(), readers, 1))
+            raise SpamwatchError(f"{path}:{line}: unknown key {key}{hint}")
+        if key in values:
+            raise SpamwatchError(f"{path}:{line}: {key} is set twice; remove one")
+        try:
+            if value not in ("", "null"):
+                values[key] = readers[key](value)
+        except ValueError as error:
+            raise SpamwatchError(f"{path}:{line}: {key} {error}") from None
+    foreign = ("inbox", "ham", "spam", "unsure") if "maildir" in values else ("junk", "trash", "sent", "drafts")
+    if key := next((key for key in foreign if key in values), ""):
+        how = "cannot be set together with" if "maildir" in values else "applies only with"
+        raise SpamwatchError(f"{path}: {key} {how} maildir; remove it")
+    for key in ("state", "inbox", "ham", "spam"):
+        values.setdefault(key, _path(key, base))
+    config = Config(path, **values)
+    _check_together(config)
+    return config
+
+
+def _entries(source: bytes, path: Path) -> list[tuple[int, str, Any]]:
+    """Each line number, key and value. Values stay text, so that YAML cannot read a folder named `no` as false."""
+    if len(source) > MAX_SIZE:
+        raise SpamwatchError(f"{path}: larger than {MAX_SIZE >> 20} MB; is it really the config?")
+    try:
+        loader = yaml.BaseLoader(source)
+        root = loader.get_single_node()
+        if root is None:
+            return []
+        if not isinstance(root, yaml.MappingNode):
+            raise SpamwatchError(f"{path}: expected lines of `key: value`, with a plain colon and a space")
+        build = loader.construct_document
+        return [(key.start_mark.line + 1, str(build(key)), build(value)) for key, value in root.value]
+    except yaml.MarkedYAMLError as error:
+        mark = error.context_mark if error.context and "simple key" in error.context else error.problem_mark
+        raise SpamwatchError(
+            f"{path}:{mark.line + 1 if mark else 1}: {error.problem}; write `key: value` with a plain colon, "
+            "use spaces for tabs, and quote a value that starts with @ or *"
+        ) from None
+    except yaml.YAMLError:
+        raise SpamwatchError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except RecursionError:
+        raise SpamwatchError(f"{path}: nested too deeply; expected lines of `key: value`") from None
+
+
+def _readers(base: Path) -> dict[str, Callable[[Any], object]]:
+    return {
+        **dict.fromkeys(
+            ("inbox", "ham", "spam", "unsure", "maildir", "state", "metrics"), lambda v: _path(_text(v), base)
+        ),
+        **dict.fromkeys(("junk", "trash", "sent", "drafts", "spamd_group"), _text),
+        **dict.fromkeys(("allow", "block"), _senders),
+        **dict.fromkeys(("site_ham", "site_spam"), lambda v: tuple(_path(item, base) for item in _list(v))),
+        "caution": lambda v: _number(v, -3, 3),
+        "retrain_minutes": lambda v: _number(v, 0.01, 10080),
+        "poll_seconds": lambda v: _number(v, 0, 3600),
+        "spamd": lambda v: parse_address(_text(v), base),
+        "spamd_tell_over_tcp": _switch,
+    }
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str) or "\0" in value:
+        raise ValueError("must be one piece of text")
+    return value
+
+
+def _list(value: object) -> list[str]:
+    return [_text(item) for item in (value if isinstance(value, list) else [value]) if item]
+
+
+def _path(text: str, base: Path, *, follow: bool = True) -> Path:
+    path = base / os.path.expanduser(text)
+    return Path(os.path.realpath(path) if follow else os.path.abspath(path))
+
+
+def _number(value: object, low: float, high: float) -> float:
+    try:
+        if low <= (number := float(_text(value))) <= high:
+            return number
+    except ValueError:
+        pass
+    raise ValueError(f"must be a number from {low} to {high}")
+
+
+def _switch(value: object) -> bool:
+    if (word := _text(value).lower()) not in ("true", "yes", "on", "false", "no", "off"):
+        raise ValueError("must be true or false")
+    return word in ("true", "yes", "on")
+
+
+def _senders(value: object) -> frozenset[str]:
+    entries = [entry for item in _list(value) for entry in re.split(r"[\s,，;]+", item.lower()) if entry]
+    senders = [re.sub(r"^\*?[@.]", "", entry) for entry in entries]
+    for sender in senders:
+        if not re.fullmatch(r"([^@<>*\"]+@)?[\w-]+(\.[\w-]+)*", sender) or not re.search("[@.]", sender):
+            raise ValueError(f"takes bare addresses and domains, and {sender} is neither")
+    return frozenset(senders)
+
+
+def _check_together(config: Config) -> None:
+    if both := config.allow & config.block:
+        raise SpamwatchError(f"{config.path}: {min(both)} is in both allow and block; remove one")
+    if bool(config.site_ham) != bool(config.site_spam):
+        raise SpamwatchError(f"{config.path}: a site model needs both site_ham and site_spam")
+    keys = ("maildir", "state") if config.maildir else ("inbox", "ham", "spam", "unsure", "state")
+    folders = [(key, path) for key in keys if (path := getattr(config, key))]
+    for (key, path), (other_key, other) in combinations(folders, 2):
+        if path.is_relative_to(other) or other.is_relative_to(path):
+            raise SpamwatchError(f"{config.path}: {key} ({path}) and {other_key} ({other}) overlap; keep them apart")
+    for key, path in folders:
+        if key not in ("state", "maildir") and path == Path(os.path.realpath(config.path.parent)):
+            raise SpamwatchError(f"{config.path}: this file would be taken for mail in {key}; name another folder")

@@ -1,0 +1,22 @@
+"""The errors that users see, and the one way that strangers' text is shown."""
+
+
+class SpamwatchError(Exception):
+    """A fault that the user can mend. Its text names the file, the cause and the next step, on one line."""
+
+
+class LedgerError(SpamwatchError):
+    """The ledger is damaged or too new. Nothing may be written to it, and so no mail may move."""
+
+
+def printable(text: str) -> str:
+    """Escape whatever a terminal or a log would act on: control codes, line breaks, direction marks, stray bytes."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c == "\u3000" else c.encode("unicode_escape").decode() for c in text)
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error) if isinstance(error, SpamwatchError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,82 @@
+"""What of a message is evidence: named fields of text, each within a size that keeps the cost of a message flat."""
+
+import re
+from functools import lru_cache
+
+from spamwatch.mail.folding import fold
+from spamwatch.mail.headers import header_text
+from spamwatch.mail.message import Message
+
+Fields = list[tuple[str, str]]
+
+TEXT = "text"
+_TEXT_HEAD, _TEXT_TAIL = 3500, 500  # characters of each text; 10,000 ranked no better, and 2,000 worse
+_MAX_TEXTS = 4
+_OPENING = 100
+_HEADER = 300
+_MAX_HEADERS = 100
+_LIST = 600
+
+# Dates, other filters' verdicts, and what mail clients add: each would tell the model the answer, or the month.
+_NOT_EVIDENCE = re.compile(
+    r"x-(spam|bogosity|rspamd|spamd|dspam|crm114|mozilla|gmail-labels|gm-|getmail|imap|evolution|envelope)"
+    r"|(x-)?(status|keywords|t?uid|content-length|lines|subject)$|(.*-)?(date|expires)(-|$)|.*time(stamp)?$"
+)
+_SIGNATURE = re.compile(r"(dkim|arc|domainkey|x-google-dkim)-.*(signature|seal)$")
+_SIGNER = re.compile(r"\b[ds]=[^;]*")
+_INVISIBLE_PADDING = re.compile("[\u034f\u00ad\u200b-\u200f\u2060\ufeff]+")
+
+
+def prose(message: Message) -> Fields:
+    """The fields that people wrote. Their words also count in pairs and by their beginnings."""
+    subject = message.subject[:_HEADER]
+    texts = [text for text in message.contents.texts if text and not text.isspace()]
+    texts = [_ends(text) for text in texts[:_MAX_TEXTS]]
+    fields = [("subject", subject), (TEXT, subject), *[(TEXT, text) for text in texts]]
+    return [(name, text if text.isascii() else fold(text)) for name, text in fields]
+
+
+def _ends(text: str) -> str:
+    """The start and the end of a long text. Padding does not count towards its length."""
+    if len(text) > _TEXT_HEAD + _TEXT_TAIL and ("   " in text or "\n\n\n" in text or not text.isascii()):
+        text = " ".join((text if text.isascii() else _INVISIBLE_PADDING.sub("", text)).split())
+    if len(text) > _TEXT_HEAD + _TEXT_TAIL:
+        return f"{text[:_TEXT_HEAD]} {text[-_TEXT_TAIL:]}"
+    return text
+
+
+def metadata(message: Message, written: Fields) -> Fields:
+    """The headers, and what the message is made of."""
+    contents = message.contents
+    fields, names = [], []
+    for name, value in message.headers[:_MAX_HEADERS]:
+        if word := _header_word(name):
+            names.append(word)
+            if name == "received":
+                value = value.rpartition(";")[0] or value
+            elif word == "signature":
+                value = " ".join(_SIGNER.findall(value))
+            if "=?" in value or not value.isascii():
+                value = fold(header_text(value[:_HEADER], contents.charset, guess=name == "from"))
+            fields.append((name, value[:_HEADER]))
+    size = sum(map(len, contents.texts)).bit_length(), (sum(map(len, contents.texts)) ** 2).bit_length()
+    fields += [
+        ("header", " ".join(names)),
+        ("opening", written[2][1].lstrip()[:_OPENING] if len(written) > 2 else ""),
+        ("size", f"text{size[0]} fine{size[1]} subject{(len(message.subject) ** 2).bit_length()}"),
+    ]
+    lists = ("link", contents.links), ("tag", contents.tags), ("part", contents.traits), ("file", contents.filenames)
+    for name, items in lists:
+        if items:
+            text = " ".join(dict.fromkeys(items))[:_LIST]
+            if name == "file":
+                text = header_text(text, contents.charset, guess=False)
+            fields.append((name, text if text.isascii() else fold(text)))
+    return fields
+
+
+@lru_cache(maxsize=1024)
+def _header_word(name: str) -> str:
+    if _NOT_EVIDENCE.match(name):
+        return ""
+    return "signature" if _SIGNATURE.match(name) else name.replace("-", "")[:60]

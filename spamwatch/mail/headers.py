@@ -1,0 +1,131 @@
+"""Header blocks, read by the `email` module once they are in a shape that it does not misread."""
+
+import re
+from email.errors import HeaderParseError
+from email.feedparser import FeedParser
+from email.header import decode_header
+from email.message import Message
+from email.policy import Compat32
+from functools import lru_cache
+from typing import NamedTuple
+
+from spamwatch.mail.charsets import decode
+
+MAX_BLOCK = 256 * 1024  # of all the headers of one message, its parts included
+MAX_VALUE = 4096
+
+Headers = list[tuple[str, str]]  # lower-case name and raw value; 8-bit bytes are surrogate escapes
+
+_USUAL = {"from", "to", "subject", "date", "received", "message-id", "return-path", "mime-version", "content-type"}
+_USUAL_LINE = re.compile(rf"^(?:{'|'.join(_USUAL)})[ \t]*:", re.IGNORECASE | re.MULTILINE)
+_SPACE_BEFORE_COLON = re.compile(r"^([\w-]+)[ \t]+:", re.ASCII | re.MULTILINE)
+_STRAY_LINE = re.compile(r"\n(?![!-9;-~]+:|[ \t]|\Z)")
+_ENCODED_WORD = r"=\?[^?\s]+\?[BbQq]\?[^?]*\?="
+_ENCODED_WORDS = re.compile(rf"({_ENCODED_WORD}(?:\s*{_ENCODED_WORD})*)")
+_NOT_ADDRESS = re.compile(r'"(?:[^"\\]|\\.)*+"|\((?:[^()\\]|\\.)*+\)|=\?[^?\s]+\?\w\?[^?\s]*\?=')
+
+
+class _Plain(Compat32):
+    def header_source_parse(self, sourcelines: list[str]) -> tuple[str, str]:
+        name, _, value = "".join(sourcelines).partition(":")
+        return name.lower(), value.strip()[:MAX_VALUE]
+
+
+_POLICY = _Plain()
+
+
+class ContentType(NamedTuple):
+    name: str
+    charset: str
+    boundary: str
+    filename: str
+
+
+def parse_block(block: bytes, *, whole_message: bool) -> tuple[Headers, bytes]:
+    """Return the headers in the lines before the first blank one, and those lines that are body after all.
+
+    A whole message must have a usual header, or it is a text that happens to start with `Word:`.
+    """
+    text = block.decode("ascii", "surrogateescape")
+    headers, rest = _parse(text)
+    if rest and (usual := list(_USUAL_LINE.finditer(text))) and (headers or len(usual) > 1):
+        end = usual[-1].end()
+        mended = _STRAY_LINE.sub("\n ", _SPACE_BEFORE_COLON.sub(r"\1:", "\n" + text[:end]))
+        headers, rest = _parse(mended[1:] + text[end:])
+    if whole_message and not any(name in _USUAL for name, _ in headers):
+        return [], block
+    return headers, raw_bytes(rest)
+
+
+def _parse(text: str) -> tuple[Headers, str]:
+    parser = FeedParser(policy=_POLICY)
+    parser._set_headersonly()  # type: ignore[attr-defined]  # as HeaderParser does, without its copying
+    parser.feed(text)
+    message = parser.close()
+    return list(message.raw_items()), message._payload  # type: ignore[attr-defined]  # get_payload() drops 8-bit bytes
+
+
+def raw_bytes(value: str) -> bytes:
+    return value.encode("utf-8", "surrogateescape")
+
+
+@lru_cache(maxsize=512)
+def content_type(value: str) -> ContentType:
+    """Read a Content-Type or Content-Disposition value. A parameter that `email` rejects spoils no other."""
+    name, *pieces = re.findall(r'(?:[^;"]|"[^"]*"|")+', value)[:32] or [""]
+    found = []
+    for wanted in ("charset", "boundary", "name"):
+        holder = Message()
+        holder["content-type"] = ";".join(["x/y", *(p for p in pieces if wanted in p.partition("=")[0].lower())])
+        try:
+            parameter = holder.get_param(wanted) or holder.get_param("file" + wanted) or ""
+        except (TypeError, ValueError):
+            parameter = ""
+        if isinstance(parameter, tuple):
+            parameter = decode(parameter[2].encode("latin-1", "replace"), parameter[0] or "", guess=False)[0]
+        found.append(parameter.strip())
+    charset, boundary, filename = found
+    name = (name.lower().split() or [""])[0]
+    return ContentType(name if "/" in name else "text/plain", _first_word(charset), boundary, filename)
+
+
+def _first_word(label: str) -> str:
+    return re.split(r"[\s(*]", label.lower())[0].strip("\"'")
+
+
+def header_text(value: str, body_charset: str, *, guess: bool = True) -> str:
+    """Decode a header for reading. Guessing a charset is slow, so it is for the headers that people read."""
+    if value.isascii() and "=?" not in value and "\x1b" not in value:
+        return value
+    pieces = _ENCODED_WORDS.split(value)
+    pieces[::2] = [_decode_raw(piece, body_charset, guess and i < 3) for i, piece in enumerate(pieces[::2])]
+    pieces[1::2] = [_decode_words(piece, guess and i < 3) for i, piece in enumerate(pieces[1::2])]
+    return "".join(pieces)
+
+
+def _decode_raw(value: str, body_charset: str, guess: bool) -> str:
+    """Raw 8-bit bytes are UTF-8 by RFC 6532, and in the body's charset in older mail."""
+    text = raw_bytes(value).decode("utf-8", "replace")
+    if "\ufffd" in text or "\x1b$" in text:
+        return decode(raw_bytes(value), "" if body_charset == "utf-8" else body_charset, guess=guess)[0]
+    return text
+
+
+def _decode_words(words: str, guess: bool) -> str:
+    # As quoted bytes, since decode_header() would split lines at some 8-bit ones.
+    words = re.sub("[^ -~]", lambda c: "" if c[0].isspace() else f"={ord(c[0]) & 0xFF:02X}", words)
+    try:
+        pieces = decode_header(words)
+    except HeaderParseError:
+        return words
+    return "".join(
+        data if isinstance(data, str) else decode(data, _first_word(label or ""), guess=guess and i < 3)[0]
+        for i, (data, label) in enumerate(pieces)
+    )
+
+
+def address(value: str) -> str:
+    """The address in a From value, in lower case. `parseaddr` can be led to return the display name."""
+    bare = _NOT_ADDRESS.sub(" ", raw_bytes(value).decode("utf-8", "replace"))
+    found = re.findall(r"<([^<>]*)>", bare) or [word for word in re.split(r"[\s,;]", bare) if "@" in word][:1]
+    return found[-1].strip().lower() if found else ""

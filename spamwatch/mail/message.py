@@ -1,0 +1,63 @@
+"""One message, as the rest of the program sees it."""
+
+import re
+from hashlib import sha256
+from typing import NamedTuple
+
+from spamwatch.mail import MAX_SIZE
+from spamwatch.mail.headers import Headers, address, header_text, raw_bytes
+from spamwatch.mail.identity import Identity
+from spamwatch.mail.parts import Contents
+
+# The digest names the headers that it covers, because no list of what servers and clients add is ever complete.
+_AUTHORED = ("from", "to", "cc", "reply-to", "subject", "date", "message-id")
+_MESSAGE_ID = re.compile(r"<[^<>\s]+>")
+
+
+class Message(NamedTuple):
+    identity: Identity
+    headers: Headers
+    subject: str
+    contents: Contents
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.contents.texts).strip()
+
+
+def parse(raw: bytes) -> Message:
+    too_large = len(raw) > MAX_SIZE
+    raw, saved_charset = raw[:MAX_SIZE], ""
+    if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raw, saved_charset = raw.decode("utf-16", "replace").encode(), "utf-8"
+    raw = raw.removeprefix(b"\xef\xbb\xbf")
+    if b"\r" in raw:
+        raw = raw.translate(None, b"\r") if b"\n" in raw else raw.replace(b"\r", b"\n")
+    contents = Contents(raw, saved_charset)
+    if too_large:
+        contents.limit = f"larger than {MAX_SIZE >> 20} MB"
+    named = dict(reversed(contents.headers))
+    subject = " ".join(header_text(named.get("subject", ""), contents.charset).split())
+    return Message(_identify(raw, contents, named), contents.headers, subject, contents)
+
+
+def _identify(raw: bytes, contents: Contents, named: dict[str, str]) -> Identity:
+    authored = "\0".join([named.get(name, "") for name in _AUTHORED])
+    digest = sha256(b"".join(raw_bytes(authored).split()) + b"\0")
+    tail = raw[-256:]
+    digest.update(memoryview(raw)[contents.body_start : len(raw) - len(tail) + len(tail.rstrip())])
+    own_id = _MESSAGE_ID.search(named.get("message-id", ""))
+    parents = (
+        _MESSAGE_ID.findall(named.get("references", ""))[-8:] + _MESSAGE_ID.findall(named.get("in-reply-to", ""))[:1]
+    )
+    return Identity(
+        digest.digest()[:16],
+        _number("".join(named["received"].split())) if "received" in named else 0,
+        _number(own_id[0]) if own_id else 0,
+        tuple(map(_number, parents)),
+        address(named.get("from", "")),
+    )
+
+
+def _number(text: str) -> int:
+    return int.from_bytes(sha256(raw_bytes(text)).digest()[:7])
