@@ -1,0 +1,1 @@
+"""Smoothing, training, scoring and metrics. Pure: no disk and no clock."""

@@ -1,0 +1,137 @@
+"""Training: naive Bayes counts, to which each message adds in proportion to how wrong the model is about it.
+
+This is discriminative frequency estimation (Su, Zhang, Ling and Matwin, ICML 2008), with one change: on each visit
+a message is scored with its own counts taken out. So every score is a held-out score, which sets the cut and
+shows misplaced mail, and a wrongly labelled message can never vouch for itself.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import exp
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spamwatch.bayes.cut import choose_cut
+from spamwatch.bayes.model import Scores, Tokens, Weights, damping
+from spamwatch.bayes.smoothing import laplace
+
+ALPHA = 0.3
+PASSES = 3  # two ranked 7% worse, and five no better
+_SMALLEST_STEP = 0.01
+_SMALLEST_WEIGHT = 0.05  # dropping smaller ones shrinks the model and changes no figure
+_INSIST_MARGIN = 1.5  # how far past the cut a correction is pushed, so that its near copies get past too
+_INSIST_STEPS = 12
+
+
+class Example(NamedTuple):
+    tokens: Tokens
+    is_spam: bool
+    insisted: bool = False  # the user singled it out, so it is never taken for misplaced
+
+
+@dataclass(frozen=True)
+class Trained:
+    weights: Weights
+    cut: float  # infinite when there is too little to go on
+    held_out: Scores  # of each example
+
+
+def train(examples: Sequence[Example]) -> Trained:
+    """The same examples give the same model. Of two insisted ones that disagree, the later prevails."""
+    counts = _Counts(examples)
+    is_spam = np.array([example.is_spam for example in examples], np.bool_)
+    insisted = np.array([example.insisted for example in examples], np.bool_)
+    held_out = np.zeros(len(examples))
+    for seed in range(PASSES):
+        for index in _mixed_order(is_spam, seed):
+            held_out[index] = counts.visit(index)
+        cut = choose_cut(held_out[~is_spam], held_out[is_spam])
+        for index in np.flatnonzero(insisted).tolist():
+            counts.insist(index, cut)
+    return Trained(counts.weights(), cut, held_out)
+
+
+def _mixed_order(is_spam: NDArray[np.bool_], seed: int) -> list[int]:
+    """A shuffle with both classes spread evenly, since a run of one class would make all mail look like it."""
+    places = np.zeros(len(is_spam))
+    for members in (np.flatnonzero(is_spam), np.flatnonzero(~is_spam)):
+        scrambled = (np.arange(len(members), dtype=np.uint64) + np.uint64(seed * 1_000_003 + 1)) * np.uint64(
+            0x9E3779B97F4A7C15
+        )
+        scrambled = (scrambled ^ scrambled >> 32) * np.uint64(0xD6E8FEB86659FD93)
+        places[members[scrambled.argsort()]] = (np.arange(len(members)) + 0.5) / max(1, len(members))
+    order: list[int] = places.argsort(kind="stable").tolist()
+    return order
+
+
+def _sigmoid(x: float) -> float:
+    return 1 / (1 + exp(min(-x, 50)))
+
+
+class _Counts:
+    def __init__(self, examples: Sequence[Example]) -> None:
+        self._examples = examples
+        sizes = np.array([len(example.tokens) for example in examples], np.intp)
+        self._vocabulary, numbers = _number_tokens([example.tokens for example in examples])
+        ends = sizes.cumsum().tolist()
+        self._rows = [numbers[end - size : end] for end, size in zip(ends, sizes.tolist(), strict=True)]
+        self._damping: list[float] = damping(sizes).tolist()
+        self._pace: list[float] = ((300 / (sizes + 15)) ** 0.3).tolist()  # each word of a short message says more
+        self._added = [0.0] * len(examples)
+        # Smoothed ham and spam counts side by side, as one complex number, so that one lookup fetches both.
+        self._table = laplace(np.zeros(2 * len(self._vocabulary), np.float32), ALPHA).view(np.complex64)
+
+    def _margin(self, index: int, without: float) -> tuple[float, NDArray[np.intp], NDArray[np.complex64]]:
+        """How far the example scores on its own side, less `without` of its counts."""
+        row = self._rows[index].astype(np.intp)
+        both = self._table.take(row)
+        own, other = (both.imag, both.real) if self._examples[index].is_spam else (both.real, both.imag)
+        ratios = (own - without if without else own) / other
+        return float(np.add.reduce(np.log(ratios, out=ratios))) / self._damping[index], row, both
+
+    def _add(self, index: int, amount: float, row: NDArray[np.intp], both: NDArray[np.complex64]) -> None:
+        both += amount * 1j if self._examples[index].is_spam else amount
+        self._table[row] = both
+        self._added[index] += amount
+
+    def visit(self, index: int) -> float:
+        """Learn from one example, and return its held-out score."""
+        example = self._examples[index]
+        margin, row, both = self._margin(index, self._added[index])
+        step = _sigmoid(-margin) * self._pace[index]
+        step *= 0.5 if example.insisted else _sigmoid(margin + 1)  # mutes mail that is in the wrong folder
+        if step > _SMALLEST_STEP:
+            self._add(index, step, row, both)
+        return margin if example.is_spam else -margin
+
+    def insist(self, index: int, cut: float) -> None:
+        """Count an example again until it is well on its own side of the cut. Its rarest tokens move the most."""
+        cut = cut if cut < np.inf else 0
+        wanted = _INSIST_MARGIN + (cut if self._examples[index].is_spam else -cut)
+        for _ in range(_INSIST_STEPS):
+            margin, row, both = self._margin(index, 0)
+            if margin >= wanted:
+                return
+            self._add(index, 0.1 + self._added[index] / 4, row, both)
+
+    def weights(self) -> Weights:
+        values = np.log(self._table.imag / self._table.real)
+        matters = np.abs(values) >= _SMALLEST_WEIGHT
+        return Weights.build(self._vocabulary[matters], values[matters])
+
+
+def _number_tokens(messages: Sequence[Tokens]) -> tuple[Tokens, NDArray[np.int32]]:
+    """The distinct tokens, and each token's place among them: `np.unique`, several times faster for one plain sort."""
+    keys = np.empty((sum(map(len, messages)), 2), "<u4")
+    keys[:, 0] = np.arange(len(keys), dtype=np.uint32)
+    if messages:
+        np.concatenate(messages, out=keys[:, 1])
+    keys.view("<u8").ravel().sort()
+    positions, tokens = keys.T
+    is_new = np.ones(len(keys), np.bool_)
+    np.not_equal(tokens[1:], tokens[:-1], out=is_new[1:])
+    numbers = np.empty(len(keys), np.int32)
+    numbers[positions] = is_new.cumsum(dtype=np.int32) - 1
+    return tokens[is_new], numbers
