@@ -1,0 +1,1 @@
+"""Plain folders, Maildirs and mbox files: list, read, and move safely."""

@@ -1,0 +1,1 @@
+"""One mailbox's rules: judge and file mail, notice the user's moves, and retrain."""

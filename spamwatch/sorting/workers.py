@@ -1,0 +1,71 @@
+"""Spreading jobs over the CPUs that this process may use."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+from spamwatch.errors import SpamwatchError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_WORTH_FORKING = 5  # jobs
+_MAX_WORKERS = 8  # more would wait for the one process that writes the ledger
+_work: Callable[[Any], Any]  # in a worker: inherited through fork, with the model that it refers to
+
+
+def spread(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+    """Like `map`, in order, and with few results waiting at any time. The work must not touch the ledger."""
+    jobs = iter(jobs)
+    first = list(islice(jobs, _WORTH_FORKING))
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if len(first) < _WORTH_FORKING or cpus == 1:
+        yield from map(work, chain(first, jobs))
+        return
+
+    import multiprocessing
+    from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+
+    workers = min(cpus, _MAX_WORKERS)
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (work, os.getpid()))
+    try:
+        waiting: deque[Future[Result]] = deque()
+        for job in chain(first, jobs):
+            waiting.append(pool.submit(_run, job))
+            if len(waiting) > 4 * workers:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    except BrokenExecutor:
+        raise SpamwatchError("a worker process was killed; run the command again") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start(work: Callable[[Any], Any], parent: int) -> None:
+    global _work
+    _work = work
+    end_with(parent)
+
+
+def _run(job: object) -> Any:
+    return _work(job)
+
+
+def end_with(parent: int) -> None:
+    """Make this process end when its parent does, however that ends, and leave Ctrl-C to the parent."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=watch, daemon=True).start()
