@@ -1,0 +1,39 @@
+"""The command line: arguments and output, no logic. Heavy imports wait until a command needs them."""
+
+import os
+import sys
+
+import click
+
+from spamwatch.cli import demos, judging, learning, running
+from spamwatch.cli.options import complain, config_option
+from spamwatch.errors import SpamwatchError, describe
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@config_option
+@click.version_option(package_name="spamwatch")
+def spamwatch() -> None:
+    """A spam filter that watches a folder or a Maildir, and learns when you move a message.
+
+    Try `spamwatch demo mail`, or start with `spamwatch init`.
+    """
+
+
+for command in (
+    *(running.init, running.run, running.status, running.unit),
+    *(learning.retrain, learning.forget, learning.evaluate),
+    *(judging.classify, judging.explain, judging.filter_command),
+    demos.demo,
+):
+    spamwatch.add_command(command)
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread for each CPU, and use none
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        spamwatch(prog_name="spamwatch")
+    except (OSError, SpamwatchError) as error:
+        complain(describe(error))
+        sys.exit(1)

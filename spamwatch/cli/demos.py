@@ -1,0 +1,73 @@
+"""The three demos. None needs a config."""
+
+from pathlib import Path
+
+import click
+
+from spamwatch.cli.options import json_option, say
+from spamwatch.labels import HAM, SPAM
+
+
+@click.group()
+def demo() -> None:
+    """See it work: on sample mail, or on the textbook examples."""
+
+
+@demo.command()
+@click.argument("folder", metavar="[DIR]", required=False, type=Path)
+@click.option("--once", is_flag=True, help="Exit once the test messages are filed.")
+def mail(folder: Path | None, once: bool) -> None:
+    """Run the real daemon on made-up sample mail, in DIR or a temporary folder."""
+    from spamwatch.demo.mail import run_demo
+
+    run_demo(folder, say, once=once)
+
+
+@demo.command(context_settings={"ignore_unknown_options": True})
+@click.argument("values", nargs=-1)
+@click.option("--alpha", metavar="A", default=1.0, show_default=True, help="Laplace's correction; 0 turns it off.")
+@json_option
+def watermelon(values: tuple[str, ...], alpha: float, as_json: bool) -> None:
+    """Naive Bayes on the watermelon data set 3.0.
+
+    VALUES are colour, root, sound, texture, navel, touch, density and sugar, in Chinese or English, with ? for one
+    that is missing. The default is the book's test sample 1.
+    """
+    import json
+
+    from rich.console import Console
+    from rich.table import Table
+
+    from spamwatch.demo.watermelon import CLASSES, classify
+
+    result = classify(values, alpha)
+    if as_json:
+        say(json.dumps({"label": result.label, "joint": result.joint}, ensure_ascii=False))
+        return
+    table = Table("factor", *(f"{chinese} {english}" for chinese, english in CLASSES.items()))
+    for name, factor in result.factors.items():
+        table.add_row(name, *(f"{factor[label]:.3f}" for label in CLASSES))
+    table.add_section()
+    table.add_row("product", *(f"{result.joint[label]:.5g}" for label in CLASSES))
+    Console().print(table)
+    say(f"Verdict: {result.label} ({CLASSES[result.label]})")
+
+
+@demo.command()
+@click.argument("folder", metavar="[DIR]", required=False, type=Path)
+@click.option("--words", type=click.Choice(["set", "bag"]), default="set", help="Count a word once, or each time.")
+@json_option
+def textbook(folder: Path | None, words: str, as_json: bool) -> None:
+    """The classroom classifier: train on DIR/ham and DIR/spam, and judge DIR/test."""
+    import json
+
+    from spamwatch.demo.textbook import classify_folder
+
+    results = classify_folder(folder, repeats=words == "bag")
+    if not as_json:
+        say(f"{'log P(ham)':>11} {'log P(spam)':>12}  verdict")
+    for path, logs, verdict in results:
+        if as_json:
+            say(json.dumps({"path": path, "verdict": verdict, "log_probability": logs}))
+        else:
+            say(f"{logs[HAM]:11.2f} {logs[SPAM]:12.2f}  {verdict:8} {Path(path).name}")

@@ -1,0 +1,149 @@
+"""Commands that give a verdict on mail that they are handed."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from itertools import groupby
+from math import inf
+from typing import TYPE_CHECKING
+
+import click
+
+from spamwatch.cli import options
+from spamwatch.cli.options import config_option, json_option, mailbox_option, say
+from spamwatch.errors import SpamwatchError, describe
+
+if TYPE_CHECKING:
+    from spamwatch.folders.sources import Source
+
+
+class _ManyPaths(click.Command):
+    """click's parser takes quadratic time over thousands of arguments, so the paths at the end bypass it."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        parsed = max((i for i, arg in enumerate(args) if arg.startswith("-")), default=0) + 3
+        rest = super().parse_args(ctx, args[:parsed])
+        ctx.params["paths"] = (*(ctx.params["paths"] or ()), *args[parsed:])
+        return rest
+
+
+@click.command(cls=_ManyPaths)
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@json_option
+@mailbox_option
+@config_option
+def classify(paths: tuple[str, ...], as_json: bool, wanted: str | None) -> None:
+    """Judge files, mbox files, folders or - for standard input. Changes nothing."""
+    from collections import Counter
+    from json import dumps
+
+    from spamwatch.folders.sources import find_sources
+    from spamwatch.sorting.judging import judge
+    from spamwatch.sorting.reading import read_sources, read_stream
+
+    mailbox = options.one_mailbox(wanted, writable=False)
+    model = mailbox.model()
+    errors = []
+
+    def on_error(error: str) -> None:
+        options.complain(error)
+        errors.append(error)
+
+    def sources(paths: Iterator[str]) -> Iterator["Source"]:
+        for path in paths:
+            try:
+                yield from find_sources(path)
+            except (OSError, SpamwatchError) as error:
+                on_error(describe(error))
+
+    numbers: Counter[str] = Counter()
+    for is_stdin, group in groupby(paths, "-".__eq__):
+        for batch in (
+            read_stream(sys.stdin.buffer, model) if is_stdin else read_sources(sources(group), on_error, model)
+        ):
+            lines = []
+            judgements = judge([named.reading for named in batch], model, mailbox.config, mailbox.ledger)
+            for (path, in_mbox, _, reading), (verdict, score, *_) in zip(batch, judgements, strict=True):
+                numbers[path] += in_mbox
+                where = f"{path}#{numbers[path]}" if in_mbox else path
+                if as_json:
+                    number = f', "number": {numbers[path]}' if in_mbox else ""
+                    lines.append(f'{{"path": {dumps(path)}, "verdict": "{verdict}", "score": {score!r}{number}}}')
+                else:
+                    lines.append(f"{verdict:6} {score:7.2f}  {where}")
+                if reading.limit:
+                    options.complain(f"{where}: read in part: {reading.limit}")
+            say(*lines)
+    if model.summary.lack and not as_json:
+        options.complain(f"nothing is junked until it has learnt {model.summary.lack}")
+    sys.exit(bool(errors))
+
+
+@click.command()
+@click.argument("path", metavar="FILE")
+@json_option
+@mailbox_option
+@config_option
+def explain(path: str, as_json: bool, wanted: str | None) -> None:
+    """Show a message's verdict, its reason and the words behind it."""
+    import json
+
+    from spamwatch.folders.sources import split_source
+    from spamwatch.mail import MAX_SIZE
+    from spamwatch.mail.message import parse
+    from spamwatch.sorting.explaining import evidence
+    from spamwatch.sorting.judging import cut_of, judge
+    from spamwatch.sorting.reading import weigh
+
+    mailbox = options.one_mailbox(wanted, writable=False)
+    model = mailbox.model()
+    if path != "-" and not stat.S_ISREG(os.stat(path).st_mode):
+        raise SpamwatchError(f"{path}: not a file; explain takes one message, or - for standard input")
+    with click.open_file(path, "rb") as file:
+        [raw, *_], is_mbox = split_source(path, file.read(MAX_SIZE + 1))
+    if is_mbox:
+        raise SpamwatchError(f"{path}: an mbox of several messages; explain takes one, and classify takes all")
+    message = parse(raw)
+    [(verdict, score, reason, _)] = judge(weigh([message], model), model, mailbox.config, mailbox.ledger)
+    if message.contents.limit:
+        reason += f" (read in part: {message.contents.limit})"
+    cut = cut_of(model, mailbox.config)
+    sides = evidence(message, model)._asdict()
+    if as_json:
+        tokens = {f"{side}_tokens": [{"token": t, "weight": w} for t, w in pairs] for side, pairs in sides.items()}
+        head = {"path": path, "verdict": verdict, "score": score, "cut": cut if cut < inf else None, "reason": reason}
+        say(json.dumps(head | {"subject": message.subject, "text": message.text} | tokens))
+        return
+    say(f"Subject  {message.subject}", f"Verdict  {verdict}: {reason}")
+    say(f"Score    {score:.2f}" + (f" (spam from {cut:.2f})" if cut < inf else ""))
+    for side in ("spam", "ham"):
+        if sides[side]:
+            say("", f"Towards {side}", *(f"  {weight:+5.2f}  {token}" for token, weight in sides[side]))
+
+
+@click.command("filter")
+@mailbox_option
+@config_option
+def filter_command(wanted: str | None) -> None:
+    """Copy a message from standard input to standard output, with X-Spam headers."""
+    import shutil
+
+    from spamwatch.mail import MAX_SIZE
+
+    output = raw = sys.stdin.buffer.read(MAX_SIZE + 1)
+    try:
+        from spamwatch.mail.marking import mark
+        from spamwatch.sorting.delivery import check, remember
+
+        mailbox = options.one_mailbox(wanted, writable=True)
+        result = check(raw, mailbox.model(), mailbox.config, mailbox)
+        remember(mailbox, result)
+        output = b"".join(mark(raw, result.points))
+        if result.reading.limit:
+            options.complain(f"read in part: {result.reading.limit}")
+    except Exception as error:  # whatever it is, the mail must go on
+        options.complain(f"passed through unchanged: {describe(error)}")
+    sys.stdout.buffer.write(output)
+    shutil.copyfileobj(sys.stdin.buffer, sys.stdout.buffer)
+    sys.stdout.buffer.flush()

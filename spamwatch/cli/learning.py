@@ -1,0 +1,144 @@
+"""Commands that teach the filter, or measure what it has learnt."""
+
+import sys
+from collections.abc import Iterator
+from math import inf
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from spamwatch.cli import options
+from spamwatch.cli.options import config_option, ham_option, json_option, mailbox_option, say, spam_option
+from spamwatch.errors import SpamwatchError
+from spamwatch.labels import HAM, LABELS, MINIMUM, SPAM
+
+if TYPE_CHECKING:
+    from spamwatch.sorting.mailbox import Mailbox
+    from spamwatch.sorting.retraining import Report
+
+_SHOWN = 5
+
+
+@click.command()
+@ham_option
+@spam_option
+@mailbox_option
+@config_option
+def retrain(ham: tuple[str, ...], spam: tuple[str, ...], wanted: str | None) -> None:
+    """Learn from the labelled folders, and from any paths given."""
+    from spamwatch.sorting import retraining
+    from spamwatch.sorting.mailbox import find_mailboxes
+
+    config = options.load_config()
+    mailboxes = (
+        [options.one_mailbox(wanted, writable=True)] if ham or spam else find_mailboxes(config, wanted, writable=True)
+    )
+    if config.site_ham and wanted is None:
+        with options.progress_bar("site model") as progress:
+            site = retraining.retrain_site(config, progress)
+        say("Site model: {ham} ham and {spam} spam.".format(**site.summary.examples))
+        for cause in site.unread:
+            options.complain(f"not read: {cause}")
+
+    def retrain_one(mailbox: "Mailbox") -> None:
+        with options.progress_bar("learning") as progress:
+            report = retraining.retrain(mailbox, {HAM: ham, SPAM: spam}, progress)
+        prefix = f"[{mailbox.name}] " if len(mailboxes) > 1 else ""
+        say(*(prefix + line for line in _summary(mailbox, report)))
+        for cause in report.unread:
+            options.complain(f"not read: {cause}")
+
+    options.for_each(mailboxes, retrain_one)
+
+
+def _summary(mailbox: "Mailbox", report: "Report") -> Iterator[str]:
+    from spamwatch.sorting.judging import with_caution
+
+    summary = report.summary
+    if any(report.learnt.values()):
+        yield "Learnt {ham} ham and {spam} spam, of which {} corrections.".format(
+            len(report.corrections), **report.learnt
+        )
+    else:
+        yield "Nothing new to learn."
+    provisional = f" ({summary.own_verdicts} provisional)" if summary.own_verdicts else ""
+    yield "The model has {ham} ham and {spam} spam{}.".format(provisional, **summary.examples)
+    if not summary.lack:
+        yield f"Mail that scores {with_caution(summary.cut, mailbox.config):.2f} or more is spam."
+    elif mailbox.model().summary.lack:
+        yield f"Nothing is junked until it has learnt {summary.lack}."
+    else:
+        yield f"The site model serves until this one has learnt {summary.lack}."
+    if report.in_both:
+        yield f"{len(report.in_both)} labelled both ham and spam, and taken as ham:"
+        yield from (f"  {name}" for name in report.in_both[:_SHOWN])
+    doubts = [(label, path) for digest, label in summary.misplaced if (path := report.paths.get(digest))]
+    if doubts:
+        yield "These look misplaced:"
+        yield from (f"  {path} (labelled {label})" for label, path in doubts)
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@mailbox_option
+@config_option
+def forget(paths: tuple[str, ...], wanted: str | None) -> None:
+    """Remove what these messages have taught, for good."""
+    from spamwatch.sorting.retraining import forget_paths
+
+    count, errors = forget_paths(options.one_mailbox(wanted, writable=True), paths)
+    say(f"Forgot {count} message{'s' * (count != 1)}.")
+    for error in errors:
+        options.complain(error)
+    sys.exit(bool(errors))
+
+
+@click.command()
+@ham_option
+@spam_option
+@click.option("--plot", metavar="FILE", type=Path, help="Draw the scores and the trade-off, as PNG, SVG or PDF.")
+@json_option
+@mailbox_option
+@config_option
+def evaluate(ham: tuple[str, ...], spam: tuple[str, ...], plot: Path | None, as_json: bool, wanted: str | None) -> None:
+    """Measure the filter on held-out mail of yours. Changes nothing."""
+    import json
+
+    from spamwatch.folders.sources import find_sources
+    from spamwatch.sorting import evaluating
+
+    if plot:
+        from spamwatch.cli import plotting
+
+        plotting.check(plot)
+    if bool(ham) != bool(spam):
+        raise SpamwatchError("give both --ham and --spam, or neither to use the labelled folders")
+    if ham:
+        sources = {
+            label: [s for p in paths for s in find_sources(p)] for label, paths in zip(LABELS, (ham, spam), strict=True)
+        }
+        config = options.load_config() if options.named_config() or options.config_path().exists() else None
+        result = evaluating.evaluate(sources, config, None)
+    else:
+        mailbox = options.one_mailbox(wanted, writable=False)
+        result = evaluating.evaluate(evaluating.labelled_sources(mailbox), mailbox.config, mailbox)
+
+    outcomes = {"spamwatch": result.ours, "textbook": result.textbook}
+    sizes = {HAM: len(result.ours.ham), SPAM: len(result.ours.spam)}
+    if as_json:
+        figures = ("ham_junked", "spam_missed", "roc_error")
+        say(json.dumps(sizes | {name: {f: getattr(o, f) for f in figures} for name, o in outcomes.items()}))
+    else:
+        say("{ham} ham and {spam} spam, each judged by a model trained on the other three quarters.".format(**sizes))
+        say("", f"{'':22}{'ham junked':>16}{'spam missed':>18}{'(1-ROCA)%':>12}")
+        for name, outcome in zip(("spamwatch", "textbook naive Bayes"), outcomes.values(), strict=True):
+            junked = f"{outcome.ham_junked} ({outcome.ham_junked / sizes[HAM]:.2%})"
+            missed = f"{outcome.spam_missed} ({outcome.spam_missed / sizes[SPAM]:.2%})"
+            say(f"{name:22}{junked:>16}{missed:>18}{outcome.roc_error:12.4f}")
+        if result.own_verdicts:
+            say("", f"Left out: {result.own_verdicts} that spamwatch filed itself, which are not your labels.")
+        if result.ours.cut == inf:
+            say("", "Nothing is junked with fewer than {ham} ham and {spam} spam to train on.".format(**MINIMUM))
+    if plot:
+        plotting.draw(result, plot)

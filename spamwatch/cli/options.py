@@ -1,0 +1,105 @@
+"""What the commands share: their common options, the config and mailboxes that those choose, and safe output."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from spamwatch.errors import SpamwatchError, describe, printable
+
+if TYPE_CHECKING:
+    from spamwatch.config import Config
+    from spamwatch.sorting.looking import Progress
+    from spamwatch.sorting.mailbox import Mailbox
+
+
+def _remember_config(context: click.Context, _: click.Parameter, value: str | None) -> None:
+    if value:
+        context.meta["config"] = value
+
+
+config_option = click.option(
+    "--config",
+    metavar="FILE",
+    expose_value=False,
+    callback=_remember_config,
+    help="The settings. Default: $SPAMWATCH_CONFIG, else your config folder.",
+)
+mailbox_option = click.option("--mailbox", "wanted", metavar="NAME", help="One of several mailboxes.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+ham_option = click.option("--ham", multiple=True, metavar="PATH", help="Good mail: a file, mbox, folder or Maildir.")
+spam_option = click.option("--spam", multiple=True, metavar="PATH", help="Spam, likewise. Both can be repeated.")
+
+
+def named_config() -> str | None:
+    return click.get_current_context().meta.get("config") or os.environ.get("SPAMWATCH_CONFIG") or None
+
+
+def config_path() -> Path:
+    from spamwatch import config
+
+    return Path(named_config() or config.default_folder() / config.FILE_NAME).expanduser()
+
+
+def load_config() -> "Config":
+    from spamwatch import config
+
+    return config.load(config_path())
+
+
+def one_mailbox(wanted: str | None, *, writable: bool) -> "Mailbox":
+    from spamwatch.sorting.mailbox import find_mailboxes
+
+    mailboxes = find_mailboxes(load_config(), wanted, writable=writable)
+    if len(mailboxes) != 1:
+        raise SpamwatchError(f"the config matches {len(mailboxes)} mailboxes; choose one with --mailbox NAME")
+    click.get_current_context().call_on_close(mailboxes[0].release)
+    return mailboxes[0]
+
+
+def for_each(mailboxes: list["Mailbox"], action: Callable[["Mailbox"], None]) -> None:
+    """A fault in one mailbox does not stop the others, but the command fails in the end."""
+    failed = False
+    for mailbox in mailboxes:
+        try:
+            action(mailbox)
+        except (OSError, SpamwatchError) as error:
+            complain(describe(error))
+            failed = True
+        finally:
+            mailbox.release()
+    if failed:
+        sys.exit(1)
+
+
+def say(*lines: str) -> None:
+    sys.stdout.write("".join([printable(line) + "\n" for line in lines]))
+    sys.stdout.flush()
+
+
+def complain(line: str) -> None:
+    click.echo(f"spamwatch: {printable(line)}", err=True)
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator["Progress"]:
+    if not sys.stderr.isatty():
+        yield lambda done, found: None
+        return
+
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    # It is redrawn from here and not by a thread, which workers would be forked from.
+    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
+        task = bar.add_task(escape(printable(title)), total=0)
+
+        def advance(done: int, found: int) -> None:
+            bar.update(task, advance=done, total=(bar.tasks[0].total or 0) + found, refresh=True)
+
+        yield advance

@@ -1,0 +1,1 @@
+"""The demos: the live filter on sample mail, and the two textbook classifiers."""

@@ -1,0 +1,70 @@
+"""What comes before any filing: the first set-up, the claim on a mailbox, and the rehearsal that a dry run works in."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from spamwatch import config as configuration
+from spamwatch.config import Config
+from spamwatch.folders.folder import OpenFolder
+from spamwatch.labels import HAM, SPAM, UNSURE
+from spamwatch.sorting.filing import recover
+from spamwatch.sorting.looking import set_up
+from spamwatch.sorting.mailbox import Mailbox, find_mailboxes, site_model_file
+from spamwatch.sorting.status import note_trouble
+from spamwatch.storage.database import make_private
+
+
+def initialise(path: Path, maildir: str | None) -> tuple[Config, list[Mailbox]]:
+    """Write a config and prepare its mailboxes. If that fails, no config is left to stand in the way of another try."""
+    config = configuration.create(path, maildir)
+    try:
+        mailboxes = find_mailboxes(config, writable=True)
+        make_private(config.state)
+        for mailbox in mailboxes:
+            _create_folders(mailbox)
+            set_up(mailbox, at_init=True)
+            mailbox.rest()
+    except BaseException:
+        path.unlink()
+        raise
+    return config, mailboxes
+
+
+def _create_folders(mailbox: Mailbox) -> None:
+    """A Maildir's Junk folder waits for the first spam, since the user may yet name another."""
+    layout = mailbox.layout
+    if not layout.inbox.is_maildir:
+        for folder in (layout.inbox, layout.destination(HAM), layout.destination(SPAM), layout.destination(UNSURE)):
+            OpenFolder(folder).create()
+
+
+def open_for_filing(mailbox: Mailbox, *, dry_run: bool) -> None:
+    if not dry_run:
+        _create_folders(mailbox)
+    mailbox.claim(inbox_too=not dry_run)
+    mailbox.ledger.database.check()
+    set_up(mailbox)
+    if not dry_run and mailbox.ledger.places.in_transit():
+        recover(mailbox)
+    note_trouble(mailbox, "")
+
+
+@contextmanager
+def rehearsal(config: Config, wanted: str | None) -> Iterator[Config]:
+    """The same settings on a throwaway copy of the state, with nothing served or published."""
+    with TemporaryDirectory() as folder:
+        copy = replace(config, state=Path(folder), spamd=None, metrics=None)
+        with suppress(FileNotFoundError):
+            shutil.copy(site_model_file(config).path, copy.state)
+        for mailbox in find_mailboxes(config, wanted, writable=False):
+            state = copy.state / mailbox.state.relative_to(config.state)
+            make_private(state)
+            mailbox.ledger.database.copy_to(state / mailbox.ledger.database.path.name)
+            with suppress(FileNotFoundError):
+                shutil.copy(mailbox.model_file.path, state)
+            mailbox.rest()
+        yield copy

@@ -1,0 +1,171 @@
+"""What the tests share: made-up mail, and a mailbox that is driven through the real command line."""
+
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from email.message import EmailMessage
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT / "sample_mail"
+COMMAND = [sys.executable, "-m", "spamwatch"]
+
+_WORDS = {
+    "ham": "agenda budget garden review minutes draft lunch train school report kitchen release patch choir library "
+    "colleague weekend holiday dentist chapter rehearsal bicycle recipe neighbour committee thanks tomorrow notes",
+    "spam": "winner lottery pills casino bonus prize cheap replica jackpot million urgent claim bitcoin profit loan "
+    "guaranteed discount viagra inheritance unclaimed exclusive miracle investment refinance offer cash free act",
+}
+_serial = count()
+
+
+def letter(kind, seed=None, *, body=None, **headers):
+    """A distinct message in the vocabulary of `kind`. Keyword arguments set headers: `In_Reply_To="<a@b>"`."""
+    seed = f"{os.getpid()}-{next(_serial)}" if seed is None else seed
+    chance = random.Random(f"{kind}{seed}")
+    words = _WORDS[kind].split()
+    message = EmailMessage()
+    defaults = {
+        "From": f"{chance.choice(words)}@{'example.org' if kind == 'ham' else 'offers.example.com'}",
+        "To": "ann@example.org",
+        "Subject": " ".join(chance.sample(words, 3)),
+        "Date": "Mon, 04 Jan 2027 10:00:00 +0000",
+        "Message-ID": f"<{kind}.{seed}@example.net>",
+    }
+    for name, value in (defaults | {name.replace("_", "-"): value for name, value in headers.items()}).items():
+        message[name] = value
+    message.set_content(body or "\n".join(" ".join(chance.choices(words, k=8)) for _ in range(6)))
+    return message.as_bytes()
+
+
+def wait_until(condition, what="", seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting {what}"
+        time.sleep(0.02)
+    return result
+
+
+def require(*programs):
+    """Skip on a machine without these programs, but fail in CI, which installs them."""
+    path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+    found = [shutil.which(program, path=path) for program in programs]
+    if not all(found):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {' and '.join(programs)}")
+    return found
+
+
+def make_maildir(path, *folders):
+    for folder in ("", *folders):
+        for subfolder in ("cur", "new", "tmp"):
+            (path / folder / subfolder).mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def deliver(folder, raw, subfolder="new", ending=""):
+    """Deliver into a Maildir folder as a server does, and return the path."""
+    name = f"{time.time_ns()}.P{os.getpid()}Q{next(_serial)}.host{ending}"
+    (folder / "tmp" / name).write_bytes(raw)
+    return (folder / "tmp" / name).rename(folder / subfolder / name)
+
+
+def mail_in(folder):
+    """The files of a plain folder or of a Maildir folder."""
+    places = [folder / "new", folder / "cur"] if (folder / "cur").is_dir() else [folder]
+    return sorted(path for place in places if place.is_dir() for path in place.iterdir() if path.name[0] != ".")
+
+
+def fill_maildir(root, junk=".Junk", each=25):
+    """A Maildir with enough old mail to learn from."""
+    make_maildir(root, junk)
+    for number in range(each):
+        deliver(root, letter("ham", number), "cur", ":2,S")
+        deliver(root / junk, letter("spam", number), "cur", ":2,S")
+    return root
+
+
+class Daemon:
+    def __init__(self, home, *arguments, env=None):
+        self.log_path = home.path / f"daemon-{next(_serial)}.log"
+        with self.log_path.open("wb") as log:
+            command = [*COMMAND, "run", *map(str, arguments)]
+            self.process = subprocess.Popen(command, env=home.env | (env or {}), stdout=log, stderr=log)
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def wait_for(self, text, times=1):
+        def seen():
+            alive = self.process.poll() is None
+            log = self.log
+            assert alive or log.count(text) >= times, log
+            return log.count(text) >= times
+
+        wait_until(seen, f"for {text!r} in {self.log_path}")
+
+    def stop(self, number=signal.SIGTERM):
+        self.process.send_signal(number)
+        return self.process.wait(30)
+
+
+class Home:
+    """A folder with a config in it."""
+
+    def __init__(self, path):
+        self.path = path
+        self.config = path / "spamwatch.yaml"
+        self.inbox, self.ham, self.spam = path / "inbox", path / "ham", path / "spam"
+        self.state = path / "state" / "mailboxes" / "default"
+        self.env = os.environ | {"SPAMWATCH_CONFIG": str(self.config)}
+        self.daemons = []
+
+    def run(self, *arguments, code=0, stdin=b""):
+        """Run a command. `.out` and `.err` of the result are text, and `.stdout` is bytes."""
+        done = subprocess.run([*COMMAND, *map(str, arguments)], env=self.env, input=stdin, capture_output=True, timeout=90)
+        done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
+        assert done.returncode == code, done.out + done.err
+        assert "Traceback" not in done.err
+        return done
+
+    def json(self, command, *arguments, **options):
+        return [json.loads(line) for line in self.run(command, "--json", *arguments, **options).out.splitlines()]
+
+    def status(self, *arguments):
+        [status] = self.json("status", *arguments)
+        return status
+
+    def verdict(self, raw, *arguments):
+        return self.json("classify", *arguments, "-", stdin=raw)[0]["verdict"]
+
+    def init(self, *arguments):
+        self.run("init", self.path, *arguments)
+        return self
+
+    def configure(self, text):
+        with self.config.open("a") as file:
+            file.write(text + "\n")
+
+    def fill(self, each=25):
+        for number in range(each):
+            (self.ham / f"h{number}.eml").write_bytes(letter("ham", number))
+            (self.spam / f"s{number}.eml").write_bytes(letter("spam", number))
+        return self
+
+    def drop(self, name, raw):
+        (self.inbox / ".arriving").write_bytes(raw)
+        return (self.inbox / ".arriving").rename(self.inbox / name)
+
+    def start(self, *arguments, env=None, wait=True):
+        self.daemons.append(daemon := Daemon(self, *arguments, env=env))
+        if wait:
+            daemon.wait_for("watching")
+        return daemon
