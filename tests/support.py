@@ -125,7 +125,7 @@ class Home:
         self.config = path / "spamwatch.yaml"
         self.inbox, self.ham, self.spam = path / "inbox", path / "ham", path / "spam"
         self.state = path / "state" / "mailboxes" / "default"
-        self.env = os.environ | {"SPAMWATCH_CONFIG": str(self.config)}
+        self.env = os.environ | {"SPAMWATCH_CONFIG": str(self.config), "PYTHONDONTWRITEBYTECODE": ""}
         self.daemons = []
 
     def run(self, *arguments, code=0, stdin=b""):

@@ -15,11 +15,13 @@ from numpy.typing import NDArray
 
 from spamwatch.bayes.cut import choose_cut
 from spamwatch.bayes.model import Scores, Tokens, Weights, damping
+from spamwatch.bayes.numbering import number_tokens
 from spamwatch.bayes.smoothing import laplace
 
 ALPHA = 0.3
 PASSES = 3  # two ranked 7% worse, and five no better
 _SMALLEST_STEP = 0.01
+_SETTLED = 5.0  # an example this far on its own side has nothing to teach, and is not visited again
 _SMALLEST_WEIGHT = 0.05  # dropping smaller ones shrinks the model and changes no figure
 _INSIST_MARGIN = 1.5  # how far past the cut a correction is pushed, so that its near copies get past too
 _INSIST_STEPS = 12
@@ -44,9 +46,12 @@ def train(examples: Sequence[Example]) -> Trained:
     is_spam = np.array([example.is_spam for example in examples], np.bool_)
     insisted = np.array([example.insisted for example in examples], np.bool_)
     held_out = np.zeros(len(examples))
+    settled = [False] * len(examples)
     for seed in range(PASSES):
         for index in _mixed_order(is_spam, seed):
-            held_out[index] = counts.visit(index)
+            if not settled[index]:
+                held_out[index] = counts.visit(index)
+        settled = (np.where(is_spam, held_out, -held_out) > _SETTLED).tolist()
         cut = choose_cut(held_out[~is_spam], held_out[is_spam])
         for index in np.flatnonzero(insisted).tolist():
             counts.insist(index, cut)
@@ -74,9 +79,7 @@ class _Counts:
     def __init__(self, examples: Sequence[Example]) -> None:
         self._examples = examples
         sizes = np.array([len(example.tokens) for example in examples], np.intp)
-        self._vocabulary, numbers = _number_tokens([example.tokens for example in examples])
-        ends = sizes.cumsum().tolist()
-        self._rows = [numbers[end - size : end] for end, size in zip(ends, sizes.tolist(), strict=True)]
+        self._vocabulary, self._rows = number_tokens([example.tokens for example in examples])
         self._damping: list[float] = damping(sizes).tolist()
         self._pace: list[float] = ((300 / (sizes + 15)) ** 0.3).tolist()  # each word of a short message says more
         self._added = [0.0] * len(examples)
@@ -118,20 +121,6 @@ class _Counts:
 
     def weights(self) -> Weights:
         values = np.log(self._table.imag / self._table.real)
-        matters = np.abs(values) >= _SMALLEST_WEIGHT
+        matters = (np.abs(values) >= _SMALLEST_WEIGHT).nonzero()[0]
+        matters = matters[self._vocabulary[matters].argsort(kind="stable")]
         return Weights.build(self._vocabulary[matters], values[matters])
-
-
-def _number_tokens(messages: Sequence[Tokens]) -> tuple[Tokens, NDArray[np.int32]]:
-    """The distinct tokens, and each token's place among them: `np.unique`, several times faster for one plain sort."""
-    keys = np.empty((sum(map(len, messages)), 2), "<u4")
-    keys[:, 0] = np.arange(len(keys), dtype=np.uint32)
-    if messages:
-        np.concatenate(messages, out=keys[:, 1])
-    keys.view("<u8").ravel().sort()
-    positions, tokens = keys.T
-    is_new = np.ones(len(keys), np.bool_)
-    np.not_equal(tokens[1:], tokens[:-1], out=is_new[1:])
-    numbers = np.empty(len(keys), np.int32)
-    numbers[positions] = is_new.cumsum(dtype=np.int32) - 1
-    return tokens[is_new], numbers

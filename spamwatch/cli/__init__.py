@@ -1,5 +1,6 @@
 """The command line: arguments and output, no logic. Heavy imports wait until a command needs them."""
 
+import gc
 import os
 import sys
 
@@ -31,6 +32,7 @@ for command in (
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread for each CPU, and use none
+    gc.set_threshold(50_000)  # reading makes many short-lived tuples, and hardly a cycle
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         spamwatch(prog_name="spamwatch")

@@ -38,11 +38,16 @@ def prose(message: Message) -> Fields:
 
 def _ends(text: str) -> str:
     """The start and the end of a long text. Padding does not count towards its length."""
-    if len(text) > _TEXT_HEAD + _TEXT_TAIL and ("   " in text or "\n\n\n" in text or not text.isascii()):
-        text = " ".join((text if text.isascii() else _INVISIBLE_PADDING.sub("", text)).split())
-    if len(text) > _TEXT_HEAD + _TEXT_TAIL:
-        return f"{text[:_TEXT_HEAD]} {text[-_TEXT_TAIL:]}"
-    return text
+    if len(text) <= _TEXT_HEAD + _TEXT_TAIL:
+        return text
+    if not text.isascii() and _INVISIBLE_PADDING.search(text, 0, _TEXT_HEAD):
+        text = _INVISIBLE_PADDING.sub("", text)
+    head, rest = text[:_TEXT_HEAD], text[_TEXT_HEAD:]
+    if sum(map(head.count, " \n\t\xa0")) > _TEXT_HEAD / 3:
+        words = text.split(None, _TEXT_HEAD // 6)
+        rest = words.pop() if words else ""
+        head = " ".join(words)[:_TEXT_HEAD]
+    return f"{head} {rest.rstrip()[-_TEXT_TAIL:]}"
 
 
 def metadata(message: Message, written: Fields) -> Fields:
@@ -59,11 +64,14 @@ def metadata(message: Message, written: Fields) -> Fields:
             if "=?" in value or not value.isascii():
                 value = fold(header_text(value[:_HEADER], contents.charset, guess=name == "from"))
             fields.append((name, value[:_HEADER]))
-    size = sum(map(len, contents.texts)).bit_length(), (sum(map(len, contents.texts)) ** 2).bit_length()
+    size = sum(map(len, contents.texts))
     fields += [
         ("header", " ".join(names)),
         ("opening", written[2][1].lstrip()[:_OPENING] if len(written) > 2 else ""),
-        ("size", f"text{size[0]} fine{size[1]} subject{(len(message.subject) ** 2).bit_length()}"),
+        (
+            "size",
+            f"text{size.bit_length()} fine{(size**2).bit_length()} subject{(len(message.subject) ** 2).bit_length()}",
+        ),
     ]
     lists = ("link", contents.links), ("tag", contents.tags), ("part", contents.traits), ("file", contents.filenames)
     for name, items in lists:

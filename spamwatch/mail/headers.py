@@ -19,16 +19,28 @@ Headers = list[tuple[str, str]]  # lower-case name and raw value; 8-bit bytes ar
 _USUAL = {"from", "to", "subject", "date", "received", "message-id", "return-path", "mime-version", "content-type"}
 _USUAL_LINE = re.compile(rf"^(?:{'|'.join(_USUAL)})[ \t]*:", re.IGNORECASE | re.MULTILINE)
 _SPACE_BEFORE_COLON = re.compile(r"^([\w-]+)[ \t]+:", re.ASCII | re.MULTILINE)
+_HEADER_OR_REST = re.compile(r"([!-9;-~]++:.*+(?:\n[ \t].*+)*+\n?)|(?s:.+)")
 _STRAY_LINE = re.compile(r"\n(?![!-9;-~]+:|[ \t]|\Z)")
 _ENCODED_WORD = r"=\?[^?\s]+\?[BbQq]\?[^?]*\?="
 _ENCODED_WORDS = re.compile(rf"({_ENCODED_WORD}(?:\s*{_ENCODED_WORD})*)")
-_NOT_ADDRESS = re.compile(r'"(?:[^"\\]|\\.)*+"|\((?:[^()\\]|\\.)*+\)|=\?[^?\s]+\?\w\?[^?\s]*\?=')
 
 
 class _Plain(Compat32):
     def header_source_parse(self, sourcelines: list[str]) -> tuple[str, str]:
-        name, _, value = "".join(sourcelines).partition(":")
+        name, _, value = sourcelines[0].partition(":")
         return name.lower(), value.strip()[:MAX_VALUE]
+
+
+class _HeaderParser(FeedParser):
+    """`email`'s header parser without the buffer that feeds it a line at a time, which takes half of its time."""
+
+    def __init__(self) -> None:
+        self.policy = _POLICY
+        self._cur = Message(_POLICY)
+
+    def parse(self, headers: list[str]) -> Headers:
+        self._parse_headers(headers)  # type: ignore[attr-defined]
+        return self._cur._headers  # type: ignore[attr-defined,no-any-return]
 
 
 _POLICY = _Plain()
@@ -58,11 +70,10 @@ def parse_block(block: bytes, *, whole_message: bool) -> tuple[Headers, bytes]:
 
 
 def _parse(text: str) -> tuple[Headers, str]:
-    parser = FeedParser(policy=_POLICY)
-    parser._set_headersonly()  # type: ignore[attr-defined]  # as HeaderParser does, without its copying
-    parser.feed(text)
-    message = parser.close()
-    return list(message.raw_items()), message._payload  # type: ignore[attr-defined]  # get_payload() drops 8-bit bytes
+    lines = _HEADER_OR_REST.findall(text)
+    if lines and not lines[-1]:
+        lines.pop()
+    return _HeaderParser().parse(lines), text[sum(map(len, lines)) :]
 
 
 def raw_bytes(value: str) -> bytes:
@@ -122,10 +133,3 @@ def _decode_words(words: str, guess: bool) -> str:
         data if isinstance(data, str) else decode(data, _first_word(label or ""), guess=guess and i < 3)[0]
         for i, (data, label) in enumerate(pieces)
     )
-
-
-def address(value: str) -> str:
-    """The address in a From value, in lower case. `parseaddr` can be led to return the display name."""
-    bare = _NOT_ADDRESS.sub(" ", raw_bytes(value).decode("utf-8", "replace"))
-    found = re.findall(r"<([^<>]*)>", bare) or [word for word in re.split(r"[\s,;]", bare) if "@" in word][:1]
-    return found[-1].strip().lower() if found else ""

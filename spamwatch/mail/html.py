@@ -11,19 +11,32 @@ MAX_TAGS = 100_000  # of one message
 
 _MARKUP = re.compile(
     r"""<(?:
-        !--.*?(?:--!?>|\Z)
-      | style\b[^<]*+(?:<(?!/style)[^<]*+)*+(?:</style[^>]*+>?)?
-      | script\b[^<]*+(?:<(?!/script)[^<]*+)*+(?:</script[^>]*+>?)?
-      | /?([a-z][^\s/>]*+)(?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?+)*+>?
+        (?=[sS][tTcC])(?i:style|script)\b [^<]*+ (?:<(?!/(?i:style|script))[^<]*+)*+ (?:<[^>]*+>?)?
+      | /?([a-zA-Z][^\s/>]*+) (?:> | [^>]*+(?<=[^=]")> | (?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?+)*+>?)
+      | !--.*?(?:--!?>|\Z)
       | [!?/][^>]*+>?
     )""",
-    re.ASCII | re.DOTALL | re.IGNORECASE | re.VERBOSE,
+    re.ASCII | re.DOTALL | re.VERBOSE,
 )
-_BREAKS_WORDS = re.compile(
-    "address|article|aside|blockquote|body|br|button|caption|center|d[dlt]|div|fig.*|footer|form|h[1-6r]|header|img"
-    "|input|li|main|nav|[ou]l|option|p|pre|section|select|table|t[dhr]|textarea|title",
-    re.IGNORECASE,
-)
+_BREAKS_WORDS = {
+    *(
+        "address",
+        "article",
+        "aside",
+        "blockquote",
+        "body",
+        "br",
+        "button",
+        "caption",
+        "center",
+        "dd",
+        "div",
+        "dl",
+        "dt",
+    ),
+    *("figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "header", "hr", "img", "input"),
+    *("li", "main", "nav", "ol", "option", "p", "pre", "section", "table", "td", "textarea", "th", "title", "tr", "ul"),
+}
 _OVERLONG_NUMBER = re.compile(r"&#0*+(\d{1,8})\d*+")  # int() refuses thousands of digits
 
 
@@ -33,7 +46,7 @@ def read_html(markup: str, max_tags: int, max_text: int) -> tuple[str, list[str]
     if len(pieces) > 2 * max_tags + 1:
         pieces[-1] = ""
     tags = pieces[1::2]
-    gaps = {tag: " " if tag and _BREAKS_WORDS.fullmatch(tag) else "" for tag in dict.fromkeys(tags)}
+    gaps = {tag: " " if tag and tag.lower() in _BREAKS_WORDS else "" for tag in dict.fromkeys(tags)}
     pieces[1::2] = map(gaps.__getitem__, tags)
     text = "".join(pieces)
     if len(text) > max_text:

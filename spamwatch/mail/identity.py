@@ -8,4 +8,4 @@ class Identity(NamedTuple):
     route: int  # of the last Received header, or 0: tells a second delivery from a copy of the first
     message_id: int  # or 0
     replies_to: tuple[int, ...]
-    sender: str
+    sender: str  # the From header, raw

@@ -5,7 +5,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from spamwatch.mail import MAX_SIZE
-from spamwatch.mail.headers import Headers, address, header_text, raw_bytes
+from spamwatch.mail.headers import Headers, header_text, raw_bytes
 from spamwatch.mail.identity import Identity
 from spamwatch.mail.parts import Contents
 
@@ -48,14 +48,14 @@ def _identify(raw: bytes, contents: Contents, named: dict[str, str]) -> Identity
     digest.update(memoryview(raw)[contents.body_start : len(raw) - len(tail) + len(tail.rstrip())])
     own_id = _MESSAGE_ID.search(named.get("message-id", ""))
     parents = (
-        _MESSAGE_ID.findall(named.get("references", ""))[-8:] + _MESSAGE_ID.findall(named.get("in-reply-to", ""))[:1]
+        _MESSAGE_ID.findall(named.get("references", ""))[-3:] + _MESSAGE_ID.findall(named.get("in-reply-to", ""))[:1]
     )
     return Identity(
         digest.digest()[:16],
         _number("".join(named["received"].split())) if "received" in named else 0,
         _number(own_id[0]) if own_id else 0,
         tuple(map(_number, parents)),
-        address(named.get("from", "")),
+        named.get("from", ""),
     )
 
 

@@ -9,7 +9,8 @@ The hash is part of the ledger's format. Raise `TOKENIZER` in __init__.py with a
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, pairwise
+from itertools import accumulate, chain, count, pairwise
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -32,52 +33,66 @@ _KEEP = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)  # mas
 _A, _B, _C = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93], np.uint64)
 
 
+class _Kind(NamedTuple):
+    """The tokens of one kind, in the order of their words."""
+
+    tokens: Tokens
+    bounds: _Indexes  # of each message's tokens
+    words: _Indexes | None  # the word at which each token starts; None if there is one for every word
+
+
 class _Words:
     """Every word in the given fields of a batch."""
 
     def __init__(self, batch: Sequence[Fields], signs: str = "") -> None:
-        fields = list(chain.from_iterable(batch))
-        self.names = [name for name, _ in fields]
-        texts = [text.encode() for _, text in fields]
+        self.names = [name for fields in batch for name, _ in fields]
+        texts = [text.encode() for fields in batch for _, text in fields]
         for sign in map(str.encode, signs):
             spaced = b" " + sign + b" "
             texts = [text.replace(sign, spaced) for text in texts]
         self.data = b"\0".join([b"", *texts, bytes(8)]).translate(_WORD_BYTES)
 
         inside = np.frombuffer(self.data, np.uint8) != 0
-        edges = np.flatnonzero(inside[1:] != inside[:-1]) + 1
-        self.starts, self.ends = edges[::2].copy(), edges[1::2].copy()
-        self.lengths = self.ends - self.starts
+        edges = (inside[1:] != inside[:-1]).nonzero()[0]
+        self.starts = edges[::2] + 1
+        self.lengths = edges[1::2] - edges[::2]
 
-        field_ends = np.cumsum(np.fromiter(map(len, texts), np.intp, len(texts)) + 1)
-        self.words_before = np.searchsorted(self.starts, field_ends)  # the end of each field, counted in words
-        counts = self.words_before.copy()
-        counts[1:] -= self.words_before[:-1]
-        self.salts = np.fromiter(map(_salt, self.names), np.uint64, len(fields)).repeat(counts)
-        self.owners = (np.arange(len(batch), dtype=np.uint64) << 32).repeat(list(map(len, batch))).repeat(counts)
+        # Where each field and each message begins, counted in words, and where the last one ends.
+        self.field_bounds = self.starts.searchsorted((np.array([-1, *map(len, texts)]) + 1).cumsum())
+        self.message_bounds = self.field_bounds[list(accumulate(map(len, batch), initial=0))]
+        salts = np.fromiter(map(_salt, self.names), np.uint64, len(texts))
+        self.salts = salts.repeat(self.field_bounds[1:] - self.field_bounds[:-1])
 
         eight_from = np.ndarray(len(self.data) - 7, "<u8", self.data, strides=(1,))
-        keep = _KEEP.take(self.lengths, mode="clip")
-        self.heads = eight_from[self.starts] & keep
-        tails = eight_from[np.maximum(self.starts, self.ends - 8)] & keep
-        self.hashes = _mix(self.heads * _A + tails * _B + self.lengths.astype(np.uint64) + self.salts)
+        self.heads = eight_from[self.starts] & _KEEP.take(self.lengths, mode="clip")
+        sums = self.heads * _A + self.salts
+        long = (self.lengths > 8).nonzero()[0]
+        lengths = self.lengths.take(long)
+        sums[long] += eight_from[self.starts.take(long) + lengths - 8] * _B + lengths.view(np.uint64)
+        self.hashes = _mix(sums)
 
-    def pairs(self) -> tuple[_Hashes, _Indexes]:
-        starts_field = np.zeros(len(self.starts) + 1, np.bool_)
-        starts_field[self.words_before] = True
-        first = np.flatnonzero(~starts_field[1:-1])
-        return _mix(self.hashes[:-1] * _A + self.hashes[1:])[first], first
+    def singles(self) -> _Kind:
+        return _Kind(_shorten(self.hashes), self.message_bounds, None)
 
-    def prefixes(self, letters: int) -> tuple[_Hashes, _Indexes]:
-        sizes = _prefix_sizes(letters)[self.heads.astype(np.uint8)]
-        longer = np.flatnonzero(self.lengths > sizes)
-        return _mix((self.heads[longer] & _KEEP[sizes[longer]]) * _C + self.salts[longer]), longer
+    def pairs(self) -> _Kind:
+        continues_field = np.ones(len(self.starts) + 1, np.bool_)
+        continues_field[self.field_bounds] = False
+        first = continues_field[1:-1].nonzero()[0]
+        return self._kind(_mix(self.hashes[:-1] * _A + self.hashes[1:]).take(first), first)
+
+    def prefixes(self, letters: int) -> _Kind:
+        sizes = _prefix_sizes(letters).take(self.heads.view(np.int64) & 0xFF)
+        longer = (self.lengths > sizes).nonzero()[0]
+        return self._kind(_mix((self.heads & _KEEP.take(sizes)) * _C + self.salts).take(longer), longer)
+
+    def _kind(self, hashes: _Hashes, words: _Indexes) -> _Kind:
+        return _Kind(_shorten(hashes), words.searchsorted(self.message_bounds), words)
 
     def word(self, index: int) -> str:
-        return self.data[self.starts[index] : self.ends[index]].decode(errors="replace")
+        return self.data[self.starts[index] : self.starts[index] + self.lengths[index]].decode(errors="replace")
 
     def field(self, index: int) -> str:
-        name = self.names[np.searchsorted(self.words_before, index, "right")]
+        name = self.names[self.field_bounds.searchsorted(index, "right") - 1]
         return "" if name == TEXT else f"{name}: "
 
 
@@ -103,38 +118,46 @@ def _words(messages: Sequence[Message]) -> tuple[_Words, _Words]:
     return _Words(written, _SIGNS), _Words(list(map(metadata, messages, written)))
 
 
+def _shorten(hashes: _Hashes) -> Tokens:
+    return (hashes >> 32).astype(np.uint32)
+
+
 def tokenize(messages: Sequence[Message]) -> list[Tokens]:
-    """The distinct tokens of each message, in ascending order."""
+    """The distinct tokens of each message, in ascending order. Every message has some."""
     if not messages:
         return []
     written, rest = _words(messages)
-    derived = [written.pairs(), *map(written.prefixes, _PREFIXES)]
-    keys = np.concatenate([written.hashes, rest.hashes, *(hashes for hashes, _ in derived)])
-    keys >>= 32
-    keys |= np.concatenate([written.owners, rest.owners, *(written.owners[where] for _, where in derived)])
-    keys.sort()
-    is_new = np.ones(len(keys), np.bool_)
-    np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
-    keys = keys[is_new]
-    bounds = keys.searchsorted(np.arange(len(messages) + 1, dtype=np.uint64) << 32).tolist()
-    tokens = keys.astype(np.uint32)
-    return [tokens[start:end] for start, end in pairwise(bounds)]
+    kinds = [written.singles(), rest.singles(), written.pairs(), *map(written.prefixes, _PREFIXES)]
+    runs = [[kind.tokens[start:end] for start, end in pairwise(kind.bounds.tolist())] for kind in kinds]
+    tokens = np.concatenate(list(chain.from_iterable(zip(*runs, strict=True))))
+    bounds = np.add.reduce([kind.bounds for kind in kinds])
+    for start, end in pairwise(bounds.tolist()):
+        tokens[start:end].sort()  # many short sorts are much faster than one long one
+    is_new = np.empty(len(tokens), np.bool_)
+    np.not_equal(tokens[1:], tokens[:-1], out=is_new[1:])
+    is_new[bounds[:-1]] = True
+    kept = is_new.nonzero()[0]
+    tokens = tokens.take(kept)
+    return [tokens[start:end] for start, end in pairwise(kept.searchsorted(bounds).tolist())]
 
 
 def spell_out(message: Message) -> dict[int, str]:
     """Each of a message's tokens as readable words."""
-    return {int(value) >> 32: text for value, text in _spellings(*_words([message]))}
+    return dict(_spellings(*_words([message])))
 
 
-def _spellings(written: _Words, rest: _Words) -> Iterator[tuple[np.uint64, str]]:
+def _spellings(written: _Words, rest: _Words) -> Iterator[tuple[int, str]]:
+    def each(kind: _Kind) -> Iterator[tuple[int, int]]:
+        return zip(kind.tokens.tolist(), count() if kind.words is None else kind.words.tolist(), strict=False)
+
     for words in (written, rest):
-        for index, value in enumerate(words.hashes):
-            yield value, words.field(index) + words.word(index)
-    for value, index in zip(*written.pairs(), strict=True):
+        for token, index in each(words.singles()):
+            yield token, words.field(index) + words.word(index)
+    for token, index in each(written.pairs()):
         first, second = written.word(index), written.word(index + 1)
         gap = "" if UNSPACED.match(first) and UNSPACED.match(second) else " "
-        yield value, written.field(index) + first + gap + second
+        yield token, written.field(index) + first + gap + second
     for letters in _PREFIXES:
-        for value, index in zip(*written.prefixes(letters), strict=True):
+        for token, index in each(written.prefixes(letters)):
             word = written.word(index).encode()
-            yield value, f"{written.field(index)}{word[: _prefix_sizes(letters)[word[0]]].decode(errors='ignore')}…"
+            yield token, f"{written.field(index)}{word[: _prefix_sizes(letters)[word[0]]].decode(errors='ignore')}…"

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from spamwatch.errors import printable
 from spamwatch.folders.layouts import ONLY_MAILBOX
+from spamwatch.mail.addresses import address
 from spamwatch.sorting.filing import Filed
 from spamwatch.sorting.retraining import Report
 
@@ -34,7 +35,9 @@ def filed_line(filed: Filed) -> str:
 def dry_run_line(filed: Filed) -> str:
     reading = filed.found.reading
     action = "would keep" if filed.folder.name == "INBOX" else f"would move to {filed.folder.name}:"
-    return f"{action} {filed.found.name} ({filed.judgement.verdict}) {reading.identity.sender}: {reading.subject}"
+    return (
+        f"{action} {filed.found.name} ({filed.judgement.verdict}) {address(reading.identity.sender)}: {reading.subject}"
+    )
 
 
 def lack_line(lack: str) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from spamwatch.config import Config
 from spamwatch.labels import HAM, SPAM, UNSURE, Label, Verdict
 from spamwatch.mail import TOKENIZER
+from spamwatch.mail.addresses import address
 from spamwatch.sorting.reading import Reading
 from spamwatch.storage.ledger import BY_USER, Entry, Ledger, Origin
 from spamwatch.storage.models import Model
@@ -59,9 +60,9 @@ def _rule(reading: Reading, config: Config, entries: Mapping[bytes, Entry], sent
     identity = reading.identity
     if (entry := entries.get(identity.digest)) and entry.origin in BY_USER:
         return entry.label, f"you labelled this message {entry.label}"
-    if (config.allow or config.block) and "@" in identity.sender:
-        names = identity.sender.rpartition("@")[2].rstrip(".").split(".")[-10:]
-        for listed in (identity.sender, *(".".join(names[start:]) for start in range(len(names)))):
+    if (config.allow or config.block) and "@" in (sender := address(identity.sender)):
+        names = sender.rpartition("@")[2].rstrip(".").split(".")[-10:]
+        for listed in (sender, *(".".join(names[start:]) for start in range(len(names)))):
             if listed in config.allow:
                 return HAM, f"{listed} is on the allow list"
             if listed in config.block:

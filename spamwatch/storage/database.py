@@ -56,6 +56,7 @@ class Database:
     def __init__(self, path: Path, *, create: bool, patience: float) -> None:
         """Without `create`, a ledger that does not exist reads as an empty one."""
         self.path = path
+        self._durable: bool | None = None
         try:
             if create and not path.exists():
                 _create(path)
@@ -107,7 +108,9 @@ class Database:
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
         """Any commit survives the death of the process. A durable one survives a power cut too."""
-        self.run(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+        if durable != self._durable:
+            self.run(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._durable = durable
         self.run("BEGIN IMMEDIATE")
         try:
             yield
