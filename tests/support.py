@@ -130,7 +130,9 @@ class Home:
 
     def run(self, *arguments, code=0, stdin=b""):
         """Run a command. `.out` and `.err` of the result are text, and `.stdout` is bytes."""
-        done = subprocess.run([*COMMAND, *map(str, arguments)], env=self.env, input=stdin, capture_output=True, timeout=90)
+        done = subprocess.run(
+            [*COMMAND, *map(str, arguments)], env=self.env, input=stdin, capture_output=True, timeout=90
+        )
         done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
         assert done.returncode == code, done.out + done.err
         assert "Traceback" not in done.err

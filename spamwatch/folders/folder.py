@@ -22,7 +22,8 @@ class Role(Enum):
     JUNK = auto()
     TRASH = auto()
     SENT = auto()
-    OTHER = auto()  # drafts, and unsure mail
+    UNSURE = auto()
+    OTHER = auto()  # such as drafts
 
 
 class Stamp(NamedTuple):
@@ -109,7 +110,10 @@ class OpenFolder:
             for subfolder in ("tmp", "cur", "new"):
                 self.descriptor(subfolder, create=True)
         else:
-            os.makedirs(self.folder.path, exist_ok=True)
+            try:
+                self.descriptor("")
+            except FileNotFoundError:
+                os.makedirs(self.folder.path, exist_ok=True)
 
     def locate(self, name: str) -> tuple[int, str]:
         subfolder, _, file_name = name.rpartition("/")

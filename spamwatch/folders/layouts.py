@@ -30,7 +30,7 @@ class PlainFolders:
         self.inbox = Folder("inbox", Role.INBOX, str(config.inbox))
         self._ham = Folder("ham", Role.HAM, str(config.ham))
         self._spam = Folder("spam", Role.JUNK, str(config.spam))
-        self._unsure = Folder("unsure", Role.OTHER, str(config.unsure)) if config.unsure else self._ham
+        self._unsure = Folder("unsure", Role.UNSURE, str(config.unsure)) if config.unsure else self._ham
 
     def folders(self) -> list[Folder]:
         found = [self.inbox]

@@ -9,3 +9,4 @@ class Identity(NamedTuple):
     message_id: int  # or 0
     replies_to: tuple[int, ...]
     sender: str  # the From header, raw
+    flagged: bool  # some filter has called it spam

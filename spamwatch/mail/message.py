@@ -56,6 +56,7 @@ def _identify(raw: bytes, contents: Contents, named: dict[str, str]) -> Identity
         _number(own_id[0]) if own_id else 0,
         tuple(map(_number, parents)),
         named.get("from", ""),
+        named.get("x-spam-flag", "").lower() == "yes",
     )
 
 

@@ -7,16 +7,15 @@ each from its first and last eight bytes and its length. Python runs once for ea
 The hash is part of the ledger's format. Raise `TOKENIZER` in __init__.py with any change to a message's tokens.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import accumulate, chain, count, pairwise
-from typing import NamedTuple
+from itertools import accumulate, chain, pairwise
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spamwatch.mail.fields import TEXT, Fields, metadata, prose
+from spamwatch.mail.fields import TEXT, metadata, prose
 from spamwatch.mail.folding import UNSPACED
 from spamwatch.mail.message import Message
 
@@ -33,23 +32,19 @@ _KEEP = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)  # mas
 _A, _B, _C = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93], np.uint64)
 
 
-class _Kind(NamedTuple):
-    """The tokens of one kind, in the order of their words."""
-
-    tokens: Tokens
-    bounds: _Indexes  # of each message's tokens
-    words: _Indexes | None  # the word at which each token starts; None if there is one for every word
-
-
 class _Words:
-    """Every word in the given fields of a batch."""
+    """Every word of a batch: first the prose of each message, then the metadata of each."""
 
-    def __init__(self, batch: Sequence[Fields], signs: str = "") -> None:
-        self.names = [name for fields in batch for name, _ in fields]
-        texts = [text.encode() for fields in batch for _, text in fields]
-        for sign in map(str.encode, signs):
+    def __init__(self, messages: Sequence[Message]) -> None:
+        written = list(map(prose, messages))
+        groups = [*written, *map(metadata, messages, written)]
+        self.names = [name for fields in groups for name, _ in fields]
+        texts = [text.encode() for fields in groups for _, text in fields]
+        first_fields = list(accumulate(map(len, groups), initial=0))
+        prose_fields = first_fields[len(messages)]
+        for sign in map(str.encode, _SIGNS):
             spaced = b" " + sign + b" "
-            texts = [text.replace(sign, spaced) for text in texts]
+            texts[:prose_fields] = [text.replace(sign, spaced) for text in texts[:prose_fields]]
         self.data = b"\0".join([b"", *texts, bytes(8)]).translate(_WORD_BYTES)
 
         inside = np.frombuffer(self.data, np.uint8) != 0
@@ -57,9 +52,10 @@ class _Words:
         self.starts = edges[::2] + 1
         self.lengths = edges[1::2] - edges[::2]
 
-        # Where each field and each message begins, counted in words, and where the last one ends.
+        # Where each field and each group of fields begins, counted in words, and where the last one ends.
         self.field_bounds = self.starts.searchsorted((np.array([-1, *map(len, texts)]) + 1).cumsum())
-        self.message_bounds = self.field_bounds[list(accumulate(map(len, batch), initial=0))]
+        self.group_bounds = self.field_bounds.take(first_fields)
+        self.prose_words = int(self.group_bounds[len(messages)])
         salts = np.fromiter(map(_salt, self.names), np.uint64, len(texts))
         self.salts = salts.repeat(self.field_bounds[1:] - self.field_bounds[:-1])
 
@@ -71,22 +67,20 @@ class _Words:
         sums[long] += eight_from[self.starts.take(long) + lengths - 8] * _B + lengths.view(np.uint64)
         self.hashes = _mix(sums)
 
-    def singles(self) -> _Kind:
-        return _Kind(_shorten(self.hashes), self.message_bounds, None)
-
-    def pairs(self) -> _Kind:
+    def pairs(self) -> tuple[Tokens, _Indexes]:
+        """The pairs in prose, and the first word of each."""
         continues_field = np.ones(len(self.starts) + 1, np.bool_)
         continues_field[self.field_bounds] = False
-        first = continues_field[1:-1].nonzero()[0]
-        return self._kind(_mix(self.hashes[:-1] * _A + self.hashes[1:]).take(first), first)
+        first = continues_field[1 : self.prose_words].nonzero()[0]
+        hashes = self.hashes[: self.prose_words]
+        return _shorten(_mix(hashes[:-1] * _A + hashes[1:])).take(first), first
 
-    def prefixes(self, letters: int) -> _Kind:
-        sizes = _prefix_sizes(letters).take(self.heads.view(np.int64) & 0xFF)
-        longer = (self.lengths > sizes).nonzero()[0]
-        return self._kind(_mix((self.heads & _KEEP.take(sizes)) * _C + self.salts).take(longer), longer)
-
-    def _kind(self, hashes: _Hashes, words: _Indexes) -> _Kind:
-        return _Kind(_shorten(hashes), words.searchsorted(self.message_bounds), words)
+    def prefixes(self, letters: int) -> tuple[Tokens, _Indexes]:
+        """The beginnings of the longer words in prose, and the word of each."""
+        heads = self.heads[: self.prose_words]
+        sizes = _prefix_sizes(letters).take(heads.view(np.int64) & 0xFF)
+        longer = (self.lengths[: self.prose_words] > sizes).nonzero()[0]
+        return _shorten(_mix((heads & _KEEP.take(sizes)) * _C + self.salts[: self.prose_words])).take(longer), longer
 
     def word(self, index: int) -> str:
         return self.data[self.starts[index] : self.starts[index] + self.lengths[index]].decode(errors="replace")
@@ -113,11 +107,6 @@ def _mix(values: _Hashes) -> _Hashes:
     return values
 
 
-def _words(messages: Sequence[Message]) -> tuple[_Words, _Words]:
-    written = list(map(prose, messages))
-    return _Words(written, _SIGNS), _Words(list(map(metadata, messages, written)))
-
-
 def _shorten(hashes: _Hashes) -> Tokens:
     return (hashes >> 32).astype(np.uint32)
 
@@ -126,11 +115,14 @@ def tokenize(messages: Sequence[Message]) -> list[Tokens]:
     """The distinct tokens of each message, in ascending order. Every message has some."""
     if not messages:
         return []
-    written, rest = _words(messages)
-    kinds = [written.singles(), rest.singles(), written.pairs(), *map(written.prefixes, _PREFIXES)]
-    runs = [[kind.tokens[start:end] for start, end in pairwise(kind.bounds.tolist())] for kind in kinds]
+    words = _Words(messages)
+    singles = _shorten(words.hashes)
+    prose_bounds, metadata_bounds = words.group_bounds[: len(messages) + 1], words.group_bounds[len(messages) :]
+    kinds = [(singles, prose_bounds), (singles, metadata_bounds)]
+    kinds += [(made, of.searchsorted(prose_bounds)) for made, of in (words.pairs(), *map(words.prefixes, _PREFIXES))]
+    runs = [[kind[start:end] for start, end in pairwise(bounds.tolist())] for kind, bounds in kinds]
     tokens = np.concatenate(list(chain.from_iterable(zip(*runs, strict=True))))
-    bounds = np.add.reduce([kind.bounds for kind in kinds])
+    bounds = np.add.reduce([bounds for _, bounds in kinds]) - words.prose_words
     for start, end in pairwise(bounds.tolist()):
         tokens[start:end].sort()  # many short sorts are much faster than one long one
     is_new = np.empty(len(tokens), np.bool_)
@@ -143,21 +135,16 @@ def tokenize(messages: Sequence[Message]) -> list[Tokens]:
 
 def spell_out(message: Message) -> dict[int, str]:
     """Each of a message's tokens as readable words."""
-    return dict(_spellings(*_words([message])))
-
-
-def _spellings(written: _Words, rest: _Words) -> Iterator[tuple[int, str]]:
-    def each(kind: _Kind) -> Iterator[tuple[int, int]]:
-        return zip(kind.tokens.tolist(), count() if kind.words is None else kind.words.tolist(), strict=False)
-
-    for words in (written, rest):
-        for token, index in each(words.singles()):
-            yield token, words.field(index) + words.word(index)
-    for token, index in each(written.pairs()):
-        first, second = written.word(index), written.word(index + 1)
+    words = _Words([message])
+    spelt = {token: words.field(i) + words.word(i) for i, token in enumerate(_shorten(words.hashes).tolist())}
+    for token, index in zip(*words.pairs(), strict=True):
+        first, second = words.word(index), words.word(index + 1)
         gap = "" if UNSPACED.match(first) and UNSPACED.match(second) else " "
-        yield token, written.field(index) + first + gap + second
+        spelt[int(token)] = words.field(index) + first + gap + second
     for letters in _PREFIXES:
-        for token, index in each(written.prefixes(letters)):
-            word = written.word(index).encode()
-            yield token, f"{written.field(index)}{word[: _prefix_sizes(letters)[word[0]]].decode(errors='ignore')}…"
+        for token, index in zip(*words.prefixes(letters), strict=True):
+            word = words.word(index).encode()
+            spelt[int(token)] = (
+                f"{words.field(index)}{word[: _prefix_sizes(letters)[word[0]]].decode(errors='ignore')}…"
+            )
+    return spelt

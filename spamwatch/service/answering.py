@@ -15,6 +15,7 @@ from spamwatch.sorting.delivery import Check, check, remember
 from spamwatch.sorting.looking import Look
 from spamwatch.sorting.reading import read
 from spamwatch.sorting.teaching import Lesson, forget
+from spamwatch.storage.ledger import Origin
 from spamwatch.storage.models import Model, ModelFile
 
 _UNKNOWN = "(unknown user)"
@@ -76,7 +77,7 @@ class Answerer:
         look = Look(tended.mailbox, [])
         with ledger.transaction():
             old = ledger.entries([reading.identity.digest]).get(reading.identity.digest)
-            side = old.label if old and old.origin != "forgotten" else None
+            side = old.label if old and old.origin != Origin.FORGOTTEN else None
             look.teacher.teach([Lesson("(told to spamd)", reading, label, time.time(), side, alone=True)])
         tended.station.conclude(look)
         return reply("DidSet: local")

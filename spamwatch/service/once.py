@@ -26,7 +26,9 @@ def file_once(mailbox: Mailbox, *, dry_run: bool) -> None:
             station.log(journal.lack_line(lack))
         inbox, folders = mailbox.layout.inbox, mailbox.layout.folders()
         look = Look(mailbox, folders)
-        for batch in read_folder(inbox, mailbox.model(), mailbox.local, compare(mailbox, inbox, contents=False).new):
+        names = compare(mailbox, inbox, contents=False).new
+        # The ledger keeps the tokens of the latest verdicts only, so the others need not be sent to it.
+        for batch in read_folder(inbox, mailbox.model(), mailbox.local, names, 3 * examples.MAX_VERDICTS):
             station.file(look, batch)
         station.conclude(look)
 

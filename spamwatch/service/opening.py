@@ -39,7 +39,8 @@ def _create_folders(mailbox: Mailbox) -> None:
     layout = mailbox.layout
     if not layout.inbox.is_maildir:
         for folder in (layout.inbox, layout.destination(HAM), layout.destination(SPAM), layout.destination(UNSURE)):
-            OpenFolder(folder).create()
+            with OpenFolder(folder) as opened:
+                opened.create()
 
 
 def open_for_filing(mailbox: Mailbox, *, dry_run: bool) -> None:

@@ -19,7 +19,7 @@ _HEAD_END = re.compile(rb"\n\r?\n")
 class RefusalError(Exception):
     def __init__(self, code: str, why: str) -> None:
         super().__init__(why)
-        self.reply = f"SPAMD/1.1 {_CODES[code]} {code} {why}\r\n\r\n".encode()
+        self.reply = f"SPAMD/1.1 {_CODES[code]} {code} {why}\r\n".encode()  # spamc takes a blank line for success
 
 
 class Request(NamedTuple):

@@ -1,7 +1,7 @@
 """Filing new mail: verdict, ledger, move, in that order.
 
-A move is written to the ledger, and to the disk, before it is made, so no crash can make it look like the user's.
-`recover` settles the moves that a crash left open.
+A move is committed to the ledger before it is made, so no crash can make it look like the user's. Then the ledger is
+synced, then the folders, and only then is the move confirmed. `recover` settles the moves that a crash left open.
 """
 
 import time
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from spamwatch.errors import SpamwatchError, describe
 from spamwatch.folders.files import Skipped
-from spamwatch.folders.folder import Folder, OpenFolder
+from spamwatch.folders.folder import Folder, OpenFolder, Role
 from spamwatch.folders.moving import finish_copy, move
 from spamwatch.folders.naming import candidate_names
 from spamwatch.labels import SPAM
@@ -21,7 +21,7 @@ from spamwatch.sorting.looking import Look
 from spamwatch.sorting.mailbox import Mailbox
 from spamwatch.sorting.reading import Found
 from spamwatch.sorting.tracking import Tracker, place_of
-from spamwatch.storage.ledger import Event
+from spamwatch.storage.ledger import RECENT_EVENTS, Event
 from spamwatch.storage.models import Model
 from spamwatch.storage.places import Place
 
@@ -50,39 +50,43 @@ def file_mail(look: Look, files: Sequence[Found], model: Model, *, dry_run: bool
     ledger, inbox = mailbox.ledger, mailbox.layout.inbox
     if not files:
         return outcome
-    if ledger.places.in_transit():
+    if mailbox.moves_open:
         recover(mailbox)
     with ExitStack() as stack:
-        with look.tracking(durable=True) as tracker:
+        with ledger.transaction():
+            tracker = stack.enter_context(Tracker(mailbox, look.folders, look.teacher))
             arrivals = tracker.appear(inbox, files)
             judgements = judge([found.reading for found in arrivals], model, mailbox.config, ledger)
             planned = _plan(mailbox, tracker, list(zip(arrivals, judgements, strict=True)), outcome, dry_run, patient)
             if dry_run:
                 outcome.filed = planned
                 return outcome
-            record(ledger, [(plan.found.reading, plan.judgement) for plan in planned])
             ledger.places.put(map(_place, planned))
-            now = time.time()
-            ledger.add_events(
-                [
-                    Event(now, "verdict", f"{p.folder.name}/{p.name}", p.judgement.verdict, p.judgement.score)
-                    for p in planned[-10:]
-                ]
-            )
-        opened = {folder: stack.enter_context(OpenFolder(folder)) for folder in {inbox, *(p.folder for p in planned)}}
+            moves = mailbox.moves_open = any(plan.folder is not inbox for plan in planned)
+
         failed = []
         for plan in planned:
-            if plan.folder is inbox or _move(plan, opened[inbox], opened[plan.folder], mailbox.local, outcome):
+            if plan.folder is inbox or _move(
+                plan, tracker.open(inbox), tracker.open(plan.folder), mailbox.local, outcome
+            ):
                 outcome.filed.append(plan)
             else:
                 failed.append(_place(plan))
-        if any(plan.folder is not inbox for plan in planned):
-            for folder in opened.values():
-                folder.sync()
+
+        with ledger.transaction(durable=moves):
+            ledger.places.remove(failed)
+            record(ledger, [(filed.found.reading, filed.judgement) for filed in outcome.filed])
+            ledger.add_events(list(map(_event, outcome.filed[-RECENT_EVENTS:])))
+        if moves:
+            tracker.sync()
             with ledger.transaction():
-                ledger.places.remove(failed)
                 ledger.places.confirm_moves()
+            mailbox.moves_open = False
     return outcome
+
+
+def _event(filed: Filed) -> Event:
+    return Event(time.time(), "verdict", f"{filed.folder.name}/{filed.name}", *filed.judgement[:2])
 
 
 def _plan(
@@ -95,7 +99,7 @@ def _plan(
 ) -> list[Filed]:
     inbox = mailbox.layout.inbox
     targets = {verdict: mailbox.layout.destination(verdict) for verdict in {j.verdict for _, j in judged}}
-    planned, taken, created = [], set(), set()
+    planned, taken = [], set()
     for found, judgement in judged:
         target = targets[judgement.verdict]
         if target is inbox or dry_run:
@@ -108,9 +112,7 @@ def _plan(
                 continue
         try:
             opened = tracker.open(target)
-            if target.name not in created:
-                opened.create()
-                created.add(target.name)
+            opened.create()
             for name in candidate_names(tracker.open(inbox), found.name, opened):
                 key = target.key(name)
                 has_row = target.is_maildir and mailbox.ledger.places.at(target.name, [key])
@@ -125,7 +127,7 @@ def _plan(
 
 def _place(plan: Filed) -> Place:
     place = place_of(plan.folder, plan.name, plan.found)
-    return place if plan.folder.role.name == "INBOX" else place._replace(source=plan.found.name)
+    return place if plan.folder.role is Role.INBOX else place._replace(source=plan.found.name)
 
 
 def _move(plan: Filed, inbox: OpenFolder, target: OpenFolder, local: bool, outcome: Outcome) -> bool:
@@ -159,3 +161,4 @@ def recover(mailbox: Mailbox) -> None:
             elif target and name:
                 finish_copy(inbox, name, target, new_name)
         ledger.places.confirm_moves()
+    mailbox.moves_open = False

@@ -10,7 +10,7 @@ from spamwatch.folders.folder import Folder, OpenFolder, Role, Stamp
 from spamwatch.folders.sources import find_sources
 from spamwatch.labels import HAM, SPAM, Label
 from spamwatch.sorting.mailbox import Mailbox
-from spamwatch.sorting.reading import AN_MBOX, BATCH, Found, read_folder, read_sources
+from spamwatch.sorting.reading import AN_MBOX, Found, read_folder, read_sources
 from spamwatch.sorting.teaching import Lesson, Teacher
 from spamwatch.sorting.tracking import NOT_A_MESSAGE, Tracker
 from spamwatch.storage.ledger import BY_USER, Origin
@@ -122,6 +122,8 @@ class Look:
 
     def notice(self, folder: Folder, names: Sequence[str]) -> list[str]:
         """Deal with those of these names that have left, and return those that need reading."""
+        if folder.role is Role.INBOX and not folder.is_maildir:  # nothing stays there, so the ledger has none of it
+            return list(filter(folder.holds, names))
         known = self.mailbox.ledger.places.at(folder.name, map(folder.key, names))
         unread, missing = {}, []
         with OpenFolder(folder) as opened:
@@ -142,7 +144,7 @@ class Look:
         self._depart(folder.name, [folder.key(name) for name in names], names)
 
     def _depart(self, folder: str, keys: Sequence[str], names: Sequence[str] = ()) -> None:
-        step = 16 * BATCH
+        step = 2000
         for start in range(0, len(keys), step):
             with self.tracking() as tracker:
                 places = self.mailbox.ledger.places.at(folder, keys[start : start + step])

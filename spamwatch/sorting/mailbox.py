@@ -30,6 +30,7 @@ class Mailbox:
         self.local = not config.poll_seconds
         self.patience = 30.0  # seconds to wait for another writer of the ledger
         self.needs_model = False  # the stored one was found missing or damaged
+        self.moves_open = False  # a fault came between the start of some moves and their confirmation
         self._site = site
         self._writable = writable
         self._rebuilt: Model | None = None

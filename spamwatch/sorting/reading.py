@@ -23,7 +23,7 @@ from spamwatch.storage.models import Model
 if TYPE_CHECKING:
     from spamwatch.mail.message import Message
 
-BATCH = 128
+_BATCH = 128
 _BATCH_BYTES = 8 * 1024 * 1024
 _AT_ONCE = 32  # messages in one call to numpy: more fall out of the CPU's cache
 
@@ -94,7 +94,13 @@ def load_reader() -> None:
 
 
 def read_names(
-    folder: Folder, model: Model | None, local: bool, names: Sequence[str], until: float = inf
+    folder: Folder,
+    model: Model | None,
+    local: bool,
+    names: Sequence[str],
+    until: float = inf,
+    *,
+    keep_tokens: bool = True,
 ) -> FolderBatch:
     """Read files of a folder. After the time `until`, the rest are skipped, so that large ones hold nothing up."""
     read_now: list[tuple[str, Stamp]] = []
@@ -113,15 +119,23 @@ def read_names(
                 yield result[0]
 
     with OpenFolder(folder) as opened:
-        readings = read(contents(opened), model)
+        readings = read(contents(opened), model, keep_tokens=keep_tokens)
     return FolderBatch([Found(*file, reading) for file, reading in zip(read_now, readings, strict=True)], skipped)
 
 
-def read_folder(folder: Folder, model: Model | None, local: bool, names: Sequence[str]) -> Iterator[FolderBatch]:
+def read_folder(
+    folder: Folder, model: Model | None, local: bool, names: Sequence[str], tokens_of_last: float = inf
+) -> Iterator[FolderBatch]:
+    """Large batches spare the ledger commits, and small ones keep every worker busy to the end."""
+
+    def read_from(start: int) -> FolderBatch:
+        keep_tokens = len(names) - start - size <= tokens_of_last
+        return read_names(folder, model, local, names[start : start + size], keep_tokens=keep_tokens)
+
     if names:
         load_reader()
-    batches = (names[start : start + BATCH] for start in range(0, len(names), BATCH))
-    return spread(partial(read_names, folder, model, local), batches)
+    size = min(512, max(32, len(names) // 24))
+    return spread(read_from, range(0, len(names), size))
 
 
 def read_sources(
@@ -156,7 +170,7 @@ def source_batches(sources: Iterable[Source]) -> Iterator[list[Source]]:
     for source in sources:
         batch.append(source)
         size += source.size * (8 if source.kind == "mbox" else 1)
-        if len(batch) == BATCH or size >= _BATCH_BYTES:
+        if len(batch) == _BATCH or size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0
     if batch:

@@ -8,19 +8,25 @@ any order. Every method runs in the caller's transaction and checks the disk the
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from typing import Self
+from typing import NamedTuple, Self
 
 from spamwatch.folders.folder import Folder, OpenFolder, Role
 from spamwatch.labels import HAM, SPAM, Label
 from spamwatch.sorting.mailbox import Mailbox
 from spamwatch.sorting.reading import Found
 from spamwatch.sorting.teaching import Lesson, Teacher
+from spamwatch.storage.ledger import Origin
 from spamwatch.storage.places import Place
 
 NOT_A_MESSAGE = b""  # the digest of an mbox or an empty file
 
 _AT_SET_UP: dict[Role, Label] = {Role.INBOX: HAM, Role.HAM: HAM, Role.ARCHIVE: HAM, Role.JUNK: SPAM}
-_SIDES: dict[str, Label] = {role.name: label for role, label in _AT_SET_UP.items()}
+
+
+class _Meaning(NamedTuple):
+    place: Place
+    label: Label | None = None
+    moved_from: Label | None = None
 
 
 def place_of(folder: Folder, name: str, found: Found) -> Place:
@@ -47,6 +53,10 @@ class Tracker(ExitStack):
             self._opened[folder.name] = self.enter_context(OpenFolder(folder))
         return self._opened[folder.name]
 
+    def sync(self) -> None:
+        for opened in self._opened.values():
+            opened.sync()
+
     def present_name(self, place: Place) -> str | None:
         folder = self._folders.get(place.folder)
         return self.open(folder).find(place.name) if folder and not place.gone else None
@@ -61,69 +71,65 @@ class Tracker(ExitStack):
     def appear(self, folder: Folder, files: Sequence[Found], *, alone: bool = False) -> list[Found]:
         """Record files and learn from them. In the inbox, new arrivals are not recorded but returned."""
         digests = [found.reading.identity.digest for found in files]
-        known = self._places.at(folder.name, [folder.key(found.name) for found in files])
+        keys = [folder.key(found.name) for found in files]
+        known = self._places.at(folder.name, keys)
         twins = self._places.of(digests)
-        marked = (
-            {d for d, entry in self._ledger.entries(digests).items() if entry.marked}
-            if folder.role is Role.JUNK
-            else set()
-        )
         unread = {(place.size, place.mtime // 10**9): place for place in self._places.unread_and_gone()}
+        marked = self._marked(folder, files) if folder.role is Role.JUNK else set()
         places, lessons, arrivals = [], [], []
-        for found, digest in zip(files, digests, strict=True):
-            old = known.get(folder.key(found.name))
+        for found, digest, key in zip(files, digests, keys, strict=True):
+            old = known.get(key)
+            if old and old.source:  # our own move
+                continue
             if folder.role is Role.INBOX and not (old or unread or twins.get(digest)):
                 arrivals.append(found)
                 continue
             place = place_of(folder, found.name, found)
-            label: Label | None = None
-            source = None
-            if old and old.source:
-                continue
             if not found.stamp.size and folder.role is not Role.INBOX:
-                place = place._replace(digest=NOT_A_MESSAGE)
+                meaning = _Meaning(place._replace(digest=NOT_A_MESSAGE))
             elif old and not old.gone and old.digest is None:
-                label = _AT_SET_UP.get(folder.role)
+                meaning = _Meaning(place, _AT_SET_UP.get(folder.role))
             elif old and not old.gone and (old.digest == digest or self._is_late_write(old, place)):
-                place = place._replace(junked=old.junked, is_copy=old.is_copy)
+                meaning = _Meaning(place._replace(junked=old.junked, is_copy=old.is_copy))
+            elif source := self._source(folder, place, twins[digest]) or unread.pop(
+                (place.size, place.mtime // 10**9), None
+            ):
+                self._places.remove([source])
+                twins[digest] = [twin for twin in twins[digest] if twin != source]
+                meaning = _moved(source, place)
+            elif new := _new_or_copied(folder, place, twins[digest], marked=digest in marked):
+                meaning = new
             else:
-                same = [twin for twin in twins.get(digest, ()) if twin.route == place.route]
-                source = self._source(folder, place, same) or unread.pop((place.size, place.mtime // 10**9), None)
-                elsewhere = [twin for twin in same if twin.folder != folder.name and not twin.gone]
-                if source:
-                    self._places.remove([source])
-                    twins[digest] = [twin for twin in twins[digest] if twin != source]
-                    label, place = _after_move(source, place)
-                elif folder.role is Role.INBOX and not any(_is_users_copy(folder, place, t) for t in elsewhere):
-                    arrivals.append(found)
-                    continue
-                elif folder.role is Role.JUNK and digest in marked and not elsewhere:
-                    pass  # Sieve filed it here because we said so
-                elif folder.role in (Role.HAM, Role.JUNK):
-                    label = _AT_SET_UP[folder.role]
-                    source = next((twin for twin in elsewhere if folder.is_maildir and twin.role != place.role), None)
-                else:
-                    place = place._replace(is_copy=bool(elsewhere))
-            places.append(place)
-            if label:
-                lessons.append(_lesson(folder, found, label, source)._replace(alone=alone and not old))
+                arrivals.append(found)
+                continue
+            places.append(meaning.place)
+            if meaning.label:
+                name, mtime = f"{folder.name}/{found.name}", place.mtime / 1e9
+                lessons.append(Lesson(name, found.reading, meaning.label, mtime, meaning.moved_from, alone and not old))
         self._places.put(places)
         self._teacher.teach(lessons)
         if folder.role is Role.SENT:
             self._ledger.add_sent([f.reading.identity.message_id for f in files if f.reading.identity.message_id])
         return arrivals
 
+    def _marked(self, folder: Folder, files: Sequence[Found]) -> set[bytes]:
+        """Those that were called spam before delivery. The header covers a verdict given before the mailbox existed."""
+        identities = [found.reading.identity for found in files]
+        entries = self._ledger.entries([identity.digest for identity in identities])
+        flagged = {identity.digest for identity in identities if identity.flagged and folder.is_maildir}
+        return flagged | {digest for digest, entry in entries.items() if entry.marked}
+
     def _is_late_write(self, old: Place, place: Place) -> bool:
         """More was written to a file that we filed, which does not make it the user's."""
         if old.inode != place.inode or old.size >= place.size or not old.digest:
             return False
         entry = self._ledger.entries([old.digest]).get(old.digest)
-        return not entry or entry.origin == "verdict"
+        return not entry or entry.origin == Origin.VERDICT
 
     def _source(self, folder: Folder, place: Place, twins: Sequence[Place]) -> Place | None:
         """The place that this file was moved from. A twin that was deleted before this one came is no such place."""
         for twin in sorted(twins, key=lambda twin: (twin.mtime != place.mtime, twin.gone > 0, -twin.gone)):
-            if self.present_name(twin):
+            if twin.route != place.route or self.present_name(twin):
                 continue
             if folder.is_maildir:
                 if _came_from_client(folder, place) or place.mtime <= self.left_at(twin):
@@ -168,18 +174,33 @@ class Tracker(ExitStack):
         return moved, len(gone)
 
 
-def _after_move(source: Place, place: Place) -> tuple[Label | None, Place]:
-    role = Role[place.role]
-    from_junk = source.role == Role.JUNK.name or source.junked
+def _side(place: Place) -> Label | None:
+    return SPAM if place.junked else _AT_SET_UP.get(Role[place.role])
+
+
+def _moved(source: Place, place: Place) -> _Meaning:
+    role, side = Role[place.role], _side(source)
     if source.folder == place.folder and source.digest:
-        return None, place._replace(junked=source.junked)
-    if role is Role.TRASH:
-        return None, place._replace(junked=from_junk)
+        return _Meaning(place._replace(junked=source.junked))
     if role is Role.JUNK:
-        return SPAM, place
-    if role in (Role.HAM, Role.ARCHIVE) or (from_junk and place.folder != "unsure"):
-        return HAM, place
-    return None, place._replace(junked=from_junk)
+        return _Meaning(place, SPAM, side)
+    if role in (Role.HAM, Role.ARCHIVE) or (side == SPAM and role not in (Role.TRASH, Role.UNSURE)):
+        return _Meaning(place, HAM, side)
+    return _Meaning(place._replace(junked=side == SPAM))
+
+
+def _new_or_copied(folder: Folder, place: Place, twins: Sequence[Place], *, marked: bool) -> _Meaning | None:
+    """The meaning of a file that nothing left for, or None for new mail in the inbox."""
+    originals = [twin for twin in twins if twin.route == place.route and twin.folder != folder.name and not twin.gone]
+    if folder.role is Role.INBOX and not any(_is_users_copy(folder, place, twin) for twin in originals):
+        return None
+    if folder.role not in (Role.HAM, Role.JUNK):
+        return _Meaning(place._replace(is_copy=bool(originals)))
+    if marked and not originals:  # Sieve filed it here because a filter said so
+        return _Meaning(place)
+    # A mail client may copy now and delete much later. In plain folders, the message is just in both.
+    left = next((twin for twin in originals if folder.is_maildir and twin.role != place.role), None)
+    return _Meaning(place, _AT_SET_UP[folder.role], left and _side(left))
 
 
 def _came_from_client(folder: Folder, place: Place) -> bool:
@@ -189,8 +210,3 @@ def _came_from_client(folder: Folder, place: Place) -> bool:
 def _is_users_copy(folder: Folder, place: Place, twin: Place) -> bool:
     """Whether a file in a Maildir's inbox is the first half of a move, rather than a second delivery."""
     return folder.is_maildir and (twin.inode == place.inode or bool(place.route and _came_from_client(folder, place)))
-
-
-def _lesson(folder: Folder, found: Found, label: Label, source: Place | None) -> Lesson:
-    side = source and (SPAM if source.junked else _SIDES.get(source.role))
-    return Lesson(f"{folder.name}/{found.name}", found.reading, label, found.stamp.mtime / 1e9, side)

@@ -71,6 +71,7 @@ class Database:
             raise self._fault(error) from None
         try:
             [(application, version)] = self.run("SELECT * FROM pragma_application_id, pragma_user_version")
+            self.run("PRAGMA cache_size = -8000")
             if application != _APPLICATION:
                 raise _damaged(path, "not a spamwatch ledger")
             if version != FORMAT:

@@ -10,7 +10,7 @@ from spamwatch.labels import HAM, SPAM, Label
 from spamwatch.storage.database import Database
 from spamwatch.storage.places import Places
 
-_RECENT_EVENTS = 10  # of each kind
+RECENT_EVENTS = 10  # of each kind
 
 
 class Origin(StrEnum):
@@ -100,11 +100,11 @@ class Ledger:
         """Record events of one kind. Only the last few are kept."""
         if not events:
             return
-        rows = [(e.time, e.kind, os.fsencode(e.name), e.label, e.score) for e in events[-_RECENT_EVENTS:]]
+        rows = [(e.time, e.kind, os.fsencode(e.name), e.label, e.score) for e in events[-RECENT_EVENTS:]]
         self.database.run_many("INSERT INTO events VALUES (NULL,?,?,?,?,?)", rows)
         self.database.run(
             "DELETE FROM events WHERE id IN (SELECT id FROM events WHERE kind = ? ORDER BY id DESC LIMIT -1 OFFSET ?)",
-            [events[0].kind, _RECENT_EVENTS],
+            [events[0].kind, RECENT_EVENTS],
         )
 
     def events(self, kind: str) -> list[Event]:

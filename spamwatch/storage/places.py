@@ -1,12 +1,14 @@
 """Where each message was last seen. Changes to this record are what tell the user's moves from our own."""
 
-import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from spamwatch.storage.database import Database
 
+# As os.fsencode and os.fsdecode, at a third of their cost.
+_CODEC = sys.getfilesystemencoding(), "surrogateescape"
 _KEEP_GONE = 2 * 86400 * 10**9  # a sync program may bring the other half of a move this much later
 
 
@@ -29,12 +31,12 @@ class Place(NamedTuple):
 def _place(row: Any) -> Place:
     folder, key, name, *middle, source = row
     return Place._make(
-        (os.fsdecode(folder), os.fsdecode(key), os.fsdecode(name), *middle, source and os.fsdecode(source))
+        (folder.decode(*_CODEC), key.decode(*_CODEC), name.decode(*_CODEC), *middle, source and source.decode(*_CODEC))
     )
 
 
 def _address(place: Place) -> tuple[bytes, bytes]:
-    return os.fsencode(place.folder), os.fsencode(place.key)
+    return place.folder.encode(*_CODEC), place.key.encode(*_CODEC)
 
 
 class Places:
@@ -43,7 +45,7 @@ class Places:
 
     def at(self, folder: str, keys: Iterable[str]) -> dict[str, Place]:
         statement = "SELECT * FROM places WHERE folder = ? AND key IN ({})"
-        rows = self._database.run_for(statement, list(map(os.fsencode, keys)), os.fsencode(folder))
+        rows = self._database.run_for(statement, [key.encode(*_CODEC) for key in keys], folder.encode(*_CODEC))
         return {place.key: place for place in map(_place, rows)}
 
     def of(self, digests: Sequence[bytes]) -> defaultdict[bytes, list[Place]]:
@@ -56,15 +58,15 @@ class Places:
     def outline(self, folder: str) -> Iterator[tuple[str, str, int, int, bool]]:
         """The key, name, size and time of each file that a folder should hold, and whether it is yet to be read."""
         statement = "SELECT key, name, size, mtime, digest IS NULL FROM places WHERE folder = ? AND NOT gone"
-        for key, name, size, mtime, unread in self._database.stream(statement, [os.fsencode(folder)]):
-            yield os.fsdecode(key), os.fsdecode(name), size, mtime, unread
+        for key, name, size, mtime, unread in self._database.stream(statement, [folder.encode(*_CODEC)]):
+            yield key.decode(*_CODEC), name.decode(*_CODEC), size, mtime, unread
 
     def folders(self) -> dict[str, str]:
         """The role that each folder had when its files were recorded."""
         found, last = {}, b""
         while rows := self._database.run("SELECT folder, role FROM places WHERE folder > ? ORDER BY 1 LIMIT 1", [last]):
             [(last, role)] = rows
-            found[os.fsdecode(last)] = role
+            found[last.decode(*_CODEC)] = role
         return found
 
     def unread_and_gone(self) -> list[Place]:
@@ -82,7 +84,7 @@ class Places:
         return list(map(_place, self._database.run("SELECT * FROM places WHERE source IS NOT NULL")))
 
     def put(self, places: Iterable[Place]) -> None:
-        rows = ((*_address(p), os.fsencode(p.name), *p[3:-1], p.source and os.fsencode(p.source)) for p in places)
+        rows = ((*_address(p), p.name.encode(*_CODEC), *p[3:-1], p.source and p.source.encode(*_CODEC)) for p in places)
         self._database.run_many("INSERT OR REPLACE INTO places VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", rows)
 
     def remove(self, places: Iterable[Place]) -> None:
@@ -93,7 +95,7 @@ class Places:
 
     def change_role(self, folder: str, role: str) -> list[bytes]:
         """Mark a folder's files to be read again, and return their digests."""
-        name = os.fsencode(folder)
+        name = folder.encode(*_CODEC)
         rows = self._database.run("SELECT digest FROM places WHERE folder = ? AND digest IS NOT NULL", [name])
         self._database.run("UPDATE places SET role = ?, digest = NULL WHERE folder = ?", [role, name])
         return [digest for (digest,) in rows]
