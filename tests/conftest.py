@@ -1,3 +1,7 @@
+import os
+import tempfile
+from pathlib import Path
+
 import pytest
 from support import Home, fill_maildir
 
@@ -42,3 +46,11 @@ def maildir_home(new_home, maildir):
     home = new_home().init("--maildir", maildir)
     home.run("retrain")
     return home
+
+
+@pytest.fixture
+def elsewhere(tmp_path):
+    if not os.path.isdir("/dev/shm") or os.stat("/dev/shm").st_dev == tmp_path.stat().st_dev:
+        pytest.skip("needs a second file system")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        yield Path(folder)

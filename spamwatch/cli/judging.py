@@ -122,7 +122,7 @@ def explain(path: str, as_json: bool, wanted: str | None) -> None:
             say("", f"Towards {side}", *(f"  {weight:+5.2f}  {token}" for token, weight in sides[side]))
 
 
-@click.command("filter")
+@click.command("filter", context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
 @mailbox_option
 @config_option
 def filter_command(wanted: str | None) -> None:
@@ -136,6 +136,8 @@ def filter_command(wanted: str | None) -> None:
         from spamwatch.mail.marking import mark
         from spamwatch.sorting.delivery import check, remember
 
+        if unknown := click.get_current_context().args:
+            raise SpamwatchError(f"filter does not take {unknown[0]}")
         mailbox = options.one_mailbox(wanted, writable=True)
         result = check(raw, mailbox.model(), mailbox.config, mailbox)
         remember(mailbox, result)

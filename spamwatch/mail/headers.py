@@ -63,7 +63,7 @@ def parse_block(block: bytes, *, whole_message: bool) -> tuple[Headers, bytes]:
     if rest and (usual := list(_USUAL_LINE.finditer(text))) and (headers or len(usual) > 1):
         end = usual[-1].end()
         mended = _STRAY_LINE.sub("\n ", _SPACE_BEFORE_COLON.sub(r"\1:", "\n" + text[:end]))
-        headers, rest = _parse(mended[1:] + text[end:])
+        headers, rest = _parse(re.sub(r"\A(\n[ \t].*)*\n", "", mended) + text[end:])
     if whole_message and not any(name in _USUAL for name, _ in headers):
         return [], block
     return headers, raw_bytes(rest)

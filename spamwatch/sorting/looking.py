@@ -58,8 +58,7 @@ def set_up(mailbox: Mailbox, *, at_init: bool = False) -> None:
     for folder in mailbox.layout.folders():
         with OpenFolder(folder) as opened:
             for key, name in opened.names().items():
-                is_arrival = folder.role is Role.INBOX and name.startswith("new/") and not at_init
-                if not is_arrival:
+                if at_init or not name.startswith("new/"):
                     stamp = opened.stamp(name) or Stamp(0, 0, 0)
                     places.append(Place(folder.name, key, name, folder.role.name, *stamp, None))
     with ledger.transaction(durable=True):

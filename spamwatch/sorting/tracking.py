@@ -102,7 +102,10 @@ class Tracker(ExitStack):
             else:
                 arrivals.append(found)
                 continue
-            places.append(meaning.place)
+            if folder.role is Role.INBOX and not folder.is_maildir:  # rescued, and still to be filed
+                arrivals.append(found)
+            else:
+                places.append(meaning.place)
             if meaning.label:
                 name, mtime = f"{folder.name}/{found.name}", place.mtime / 1e9
                 lessons.append(Lesson(name, found.reading, meaning.label, mtime, meaning.moved_from, alone and not old))

@@ -82,7 +82,8 @@ class Bench:
                 self.reset()
 
         def versus(ours, theirs):
-            return f"{theirs[0] / ours[0]:.2f}x: {ours[0]:.2f} s against {theirs[0]:.2f} s; CPU {ours[1]:.2f} s against {theirs[1]:.2f} s"
+            cpu = f"CPU {ours[1]:.2f} s against {theirs[1]:.2f} s"
+            return f"{theirs[0] / ours[0]:.2f}x: {ours[0]:.2f} s against {theirs[0]:.2f} s; {cpu}"
 
         ours, theirs, once = in_turn(
             ROUNDS,
@@ -126,10 +127,8 @@ class Bench:
             ):
                 delays = self.drop_steadily(tag, correcting)
                 middle, high = median(delays), quantiles(delays, n=100)[98]
-                row(
-                    title,
-                    f"median {middle * 1000:.2f} ms ({middle / call:.2f} calls), 99% {high * 1000:.1f} ms ({high / call:.1f} calls)",
-                )
+                shown = [f"{delay * 1000:.2f} ms ({delay / call:.2f} calls)" for delay in (middle, high)]
+                row(title, "median {}, 99% {}".format(*shown))
         for path in self.home.path.glob("spam/moved-*"):
             path.rename(self.home.path / "ham" / path.name.removeprefix("moved-"))
         self.reset()

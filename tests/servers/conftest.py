@@ -224,10 +224,12 @@ def spamc(spamd_socket):
 
     def run(*arguments, stdin=b"", code=0, port=None):
         address = ["-d", "127.0.0.1", "-p", str(port)] if port else ["-U", spamd_socket]
-        command = [program, "-F", os.devnull, "-x", "-l", *address, *arguments]
+        chosen = os.environ.get("SPAMC_WITH_ZLIB", program) if "-z" in arguments else program
+        command = [chosen, "-F", os.devnull, "-x", "-l", *address, *arguments]
         done = subprocess.run(command, input=stdin, capture_output=True, timeout=60)
         if b"-z support not available" in done.stderr:
-            pytest.skip("this spamc was built without zlib, as Debian 12's is")
+            why = "this spamc lacks zlib, as Debian 12's does; name another in SPAMC_WITH_ZLIB"
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
         assert done.returncode == code, done.stdout + done.stderr
         return done.stdout
 

@@ -1,0 +1,87 @@
+import random
+from math import inf
+
+import numpy as np
+import pytest
+
+from spamwatch.bayes.cut import choose_cut
+from spamwatch.bayes.metrics import Outcome
+from spamwatch.bayes.model import Weights
+from spamwatch.bayes.numbering import number_tokens
+from spamwatch.bayes.training import Example, train
+
+VOCABULARY = np.random.default_rng(0).integers(0, 2**32, 3000, np.uint32)
+
+
+def message(chance, is_spam):
+    """Words that both classes use, words of its own class, and a few that nobody else uses."""
+    own = range(1000, 1300) if is_spam else range(2000, 2300)
+    known = VOCABULARY[chance.sample(range(1000), 50) + chance.sample(own, 25)]
+    return np.unique(np.concatenate([known, np.array([chance.getrandbits(32) for _ in range(25)], np.uint32)]))
+
+
+def examples(chance, count):
+    return [Example(message(chance, is_spam), is_spam) for is_spam in [False, True] * count]
+
+
+def test_wrong_labels_do_little_harm_and_are_found():
+    chance = random.Random(1)
+    known = examples(chance, 300)
+    known[:18] = [example._replace(is_spam=not example.is_spam) for example in known[:18]]
+    trained = train(known)
+    ham, spam = (trained.weights.score([message(chance, side) for _ in range(200)]) for side in (False, True))
+    outcome = Outcome(ham, spam, trained.cut)
+    assert (outcome.ham_junked, outcome.roc_error) == (0, 0)
+    assert outcome.spam_missed < 40
+    wrongness = np.where([example.is_spam for example in known], -trained.held_out, trained.held_out)
+    assert set(wrongness.argsort()[-18:]) == set(range(18))
+
+
+@pytest.mark.parametrize("is_spam", [True, False])
+def test_a_correction_carries_over_to_near_copies_alone(is_spam):
+    chance = random.Random(2)
+    odd = message(chance, not is_spam)
+    trained = train([*examples(chance, 300), Example(odd, is_spam, insisted=True)])
+    near_copy = np.concatenate([odd[8:], message(chance, not is_spam)[:8]])
+    assert (trained.weights.score([near_copy])[0] >= trained.cut) == is_spam
+    others = trained.weights.score([message(chance, False) for _ in range(100)])
+    assert others.max() < trained.cut
+
+
+def test_the_cut_rises_as_ham_gets_scarce_or_spammy():
+    def cut(ham, spam, score=-4):
+        return choose_cut(np.full(ham, score), np.full(spam, 4))
+
+    assert cut(19, 500) == cut(500, 9) == inf
+    assert cut(2000, 2000) < cut(100, 100) < cut(25, 25) < cut(25, 500)
+    assert cut(2000, 2000, score=1) > cut(2000, 2000)
+
+
+def test_no_examples_give_a_model_that_junks_nothing():
+    trained = train([])
+    assert (trained.cut, trained.weights.score([VOCABULARY])[0]) == (inf, 0)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_table_agrees_with_a_dictionary(seed):
+    chance = np.random.default_rng(seed)
+    span = 2**32 if seed % 2 else 5000  # spread out, or all in one cluster
+    ends = np.array([0, 2**32 - 1][: seed % 3], np.uint32)
+    tokens = np.unique(np.concatenate([chance.integers(0, span, 10**seed // 30, np.uint32), ends]))
+    values = chance.normal(size=len(tokens)).astype(np.float32)
+    asked = np.concatenate([tokens, chance.integers(0, span, 2000, np.uint32), np.array([0, 2**32 - 1], np.uint32)])
+    expected = dict(zip(tokens.tolist(), values.tolist(), strict=True))
+    assert Weights.build(tokens, values).of(asked).tolist() == [expected.get(token, 0) for token in asked.tolist()]
+
+
+@pytest.mark.parametrize("span", [50, 2**20, 2**32])
+def test_numbering_gives_each_token_one_number(span):
+    chance = np.random.default_rng(span)
+    messages = [chance.integers(0, span, size, np.uint32) for size in (0, 1, 70_000, 300)]
+    vocabulary, rows = number_tokens(messages)
+    assert len(set(vocabulary.tolist())) == len(vocabulary)
+    assert [vocabulary[row].tolist() for row in rows] == [tokens.tolist() for tokens in messages]
+
+
+def test_ranking_error_counts_a_tie_as_half():
+    assert Outcome(np.array([0.0, 2.0]), np.array([2.0, 3.0]), 1).roc_error == 12.5

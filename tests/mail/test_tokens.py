@@ -1,0 +1,55 @@
+from zlib import crc32
+
+import pytest
+from support import SAMPLES
+
+from spamwatch.mail import TOKENIZER
+from spamwatch.mail.message import parse
+from spamwatch.mail.tokens import spell_out, tokenize
+
+
+def words(text):
+    return set(spell_out(parse(b"Content-Type: text/plain; charset=utf-8\n\n" + text.encode())).values())
+
+
+@pytest.mark.parametrize(
+    "disguise", ["VIAGRA", "ｖｉａｇｒａ", "vi\u200bag\u00adr\u2060a", "𝐯𝐢𝐚𝐠𝐫𝐚", "«viagra»", "🔥viagra"]
+)
+def test_a_word_cannot_be_hidden(disguise):
+    assert "viagra" in words(f"buy {disguise} now")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("代开发票abc", {"代", "发票", "开发", "abc"}),
+        ("無料です", {"無料", "です"}),
+        ("โบนัส", {"โบ", "บน"}),
+        ("СКИДКИ сегодня", {"скидки", "скидки сегодня", "ски…"}),
+        ("cafe\u0301 isn’t free!", {"café", "isn't", "free !"}),
+    ],
+)
+def test_every_script_gives_words_and_pairs(text, expected):
+    assert expected <= words(text)
+
+
+@pytest.mark.parametrize("padding", [" ", "\n", "\xa0", "\u200c "])
+def test_padding_does_not_push_text_out_of_sight(padding):
+    assert "jackpot" in words("hello" + padding * 20_000 + " jackpot " + "filler " * 2000)
+
+
+def test_a_batch_gives_the_same_tokens_as_single_messages():
+    messages = [parse(raw) for raw in (b"", *(path.read_bytes() for path in SAMPLES.glob("*/*.eml")), b"", b"")]
+    assert [t.tolist() for t in tokenize(messages)] == [tokenize([message])[0].tolist() for message in messages]
+
+
+def test_dates_make_no_tokens():
+    form = "Received: by mx; {0}\nDate: {0}\nDKIM-Signature: d=example.org; t={0}\nSubject: x\n\nhello"
+    early, late = (parse(form.format(date).encode()) for date in ("1 Jan 2001", "9 May 2027"))
+    assert spell_out(early) == spell_out(late)
+
+
+def test_stored_hashes_change_only_with_the_version():
+    message = parse("From: a@example.org\nSubject: Grüße\n\nInternationalisation costs $5! 你好".encode())
+    found = TOKENIZER, crc32(tokenize([message])[0].astype("<u4").tobytes()), message.identity.digest.hex()
+    assert found == (1, 1240923571, "ffd7cdf2002274ea07df9cdaf31f9030")

@@ -1,0 +1,100 @@
+"""One daemon for many Maildirs."""
+
+import shutil
+
+import pytest
+from support import deliver, fill_maildir, letter, mail_in, make_maildir, wait_until
+
+
+@pytest.fixture
+def vmail(tmp_path):
+    for user in ("ann", "bob"):
+        fill_maildir(tmp_path / "vmail/example.org" / user / "Maildir")
+    return tmp_path / "vmail/example.org"
+
+
+@pytest.fixture
+def host(new_home, vmail):
+    return new_home().init("--maildir", vmail.parent / "*/*/Maildir")
+
+
+def is_junked(path):
+    return (path.parent.parent / ".Junk/new" / path.name).exists()
+
+
+def test_users_who_disagree_each_get_their_own_verdicts(new_home, vmail):
+    shutil.rmtree(vmail / "bob")
+    contrary = make_maildir(vmail / "bob/Maildir", ".Junk")
+    for number in range(25):
+        deliver(contrary, letter("spam", number), "cur", ":2,S")
+        deliver(contrary / ".Junk", letter("ham", number), "cur", ":2,S")
+    host = new_home().init("--maildir", vmail.parent / "*/*/Maildir")
+    raw = letter("spam")
+    for_ann, for_bob = deliver(vmail / "ann/Maildir", raw), deliver(contrary, raw)
+    host.run("run", "--once")
+    assert is_junked(for_ann)
+    assert for_bob.exists()
+    assert host.verdict(letter("ham"), "--mailbox", "bob@example.org") == "spam"
+    assert [status["mailbox"] for status in host.json("status")] == ["example.org/ann", "example.org/bob"]
+    assert "--mailbox" in host.run("classify", for_bob, code=1).err
+    assert "no mailbox" in host.run("status", "--mailbox", "../bob", code=1).err
+
+
+def test_mailboxes_come_and_go_and_the_site_model_serves_a_new_one(host, vmail, new_home):
+    site = new_home("site").init().fill()
+    host.configure(f"site_ham: {site.ham}\nsite_spam: {site.spam}\nmetrics: metrics.prom")
+    daemon = host.start()
+    daemon.wait_for("site model: retrained")
+    first = deliver(make_maildir(vmail / "cat/Maildir"), letter("spam"))
+    shutil.rmtree(vmail / "bob")
+    wait_until(lambda: is_junked(first))
+    daemon.wait_for("[example.org/bob] the mailbox is gone")
+    assert host.status("--mailbox", "cat@example.org")["model"] == "site"
+    assert daemon.stop() == 0
+    metrics = (host.path / "metrics.prom").read_text()
+    assert 'spamwatch_verdicts_total{mailbox="example.org/cat",verdict="spam"} 1.0' in metrics
+    assert "spamwatch_filing_latency_seconds_count 1.0" in metrics
+    for name in ("corrections_total", "errors_total", "backlog", "model_age_seconds"):
+        assert f'spamwatch_{name}{{mailbox="example.org/ann"}}' in metrics
+
+
+def test_a_damaged_ledger_holds_up_its_own_mailbox_alone(host, vmail):
+    (host.path / "state/mailboxes/example.org/ann/ledger.sqlite").write_bytes(b"rubbish" * 999)
+    for_ann, for_bob = (deliver(vmail / user / "Maildir", letter("spam")) for user in ("ann", "bob"))
+    daemon = host.start()
+    wait_until(lambda: is_junked(for_bob))
+    assert for_ann.exists()
+    assert "damaged" in daemon.log
+    assert "damaged" in host.run("status", code=1).err
+
+
+@pytest.mark.parametrize("link", [".Junk", ".Junk/new", "new", ".Loot", "new/loot", "."])
+def test_a_symlink_reaches_nobody_elses_mail(host, vmail, link):
+    ann, bob = vmail / "ann/Maildir", vmail / "bob/Maildir"
+    host.run("retrain")
+    secret = deliver(bob, letter("spam"))
+    before = mail_in(bob), mail_in(bob / ".Junk")
+    deliver(ann, letter("spam"))
+    shutil.rmtree(ann / link, ignore_errors=True)
+    (ann / link).symlink_to({"new/loot": secret, ".Loot": bob}.get(link, bob / link))
+    code = {".Junk/new": 1, ".Junk": 1, ".": 1}.get(link, 0)
+    host.run("run", "--once", "--mailbox", "example.org/ann", code=code)
+    assert (mail_in(bob), mail_in(bob / ".Junk")) == before
+
+
+def test_a_mailbox_moves_to_another_host_with_what_it_has_learnt(host, vmail, new_home, tmp_path):
+    ann = vmail / "ann/Maildir"
+    ours, rescued = deliver(ann, letter("spam")), deliver(ann, raw := letter("spam"))
+    host.run("run", "--once")
+    (ann / ".Junk/new" / rescued.name).rename(rescued)
+    host.run("retrain")
+    before = host.status("--mailbox", "ann@example.org")
+
+    other = new_home("other").init("--maildir", tmp_path / "srv/*/*/Maildir")
+    shutil.copytree(host.path / "state/mailboxes/example.org/ann", other.path / "state/mailboxes/example.org/ann")
+    shutil.copytree(vmail / "ann", tmp_path / "srv/example.org/ann")
+    other.run("run", "--once")
+    after = other.status()
+    assert [after[key] for key in ("ham", "spam", "corrections", "retrained")] == [26, 25, 1, before["retrained"]]
+    assert other.verdict(raw) == "ham"
+    assert is_junked(tmp_path / "srv/example.org/ann/Maildir/new" / ours.name)
