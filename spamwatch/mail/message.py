@@ -11,6 +11,7 @@ from spamwatch.mail.parts import Contents
 
 # The digest names the headers that it covers, because no list of what servers and clients add is ever complete.
 _AUTHORED = ("from", "to", "cc", "reply-to", "subject", "date", "message-id")
+_MAX_UTF16 = 4 * 1024 * 1024  # a file that an editor saved, which is converted whole
 _MESSAGE_ID = re.compile(r"<[^<>\s]+>")
 
 
@@ -26,16 +27,18 @@ class Message(NamedTuple):
 
 
 def parse(raw: bytes) -> Message:
-    too_large = len(raw) > MAX_SIZE
-    raw, saved_charset = raw[:MAX_SIZE], ""
-    if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
+    is_utf16 = raw.startswith((b"\xff\xfe", b"\xfe\xff"))
+    limit = _MAX_UTF16 if is_utf16 else MAX_SIZE
+    too_large = len(raw) > limit
+    raw, saved_charset = raw[:limit], ""
+    if is_utf16:
         raw, saved_charset = raw.decode("utf-16", "replace").encode(), "utf-8"
     raw = raw.removeprefix(b"\xef\xbb\xbf")
     if b"\r" in raw:
         raw = raw.translate(None, b"\r") if b"\n" in raw else raw.replace(b"\r", b"\n")
     contents = Contents(raw, saved_charset)
     if too_large:
-        contents.limit = f"larger than {MAX_SIZE >> 20} MB"
+        contents.limit = f"larger than {limit >> 20} MB"
     named = dict(reversed(contents.headers))
     subject = " ".join(header_text(named.get("subject", ""), contents.charset).split())
     return Message(_identify(raw, contents, named), contents.headers, subject, contents)

@@ -15,7 +15,7 @@ MAX_DEPTH = 20
 MAX_PARTS = 1000
 MAX_TEXT_BYTES = 8 * 1024 * 1024  # of all the text parts, markup included
 MAX_TEXT = 256 * 1024  # characters kept of one part
-MAX_SEARCH = 400 * 1024 * 1024  # bytes searched for boundaries; each level of nesting searches its part again
+MAX_SEARCH = 200 * 1024 * 1024  # bytes searched for boundaries; each level of nesting searches its part again
 _GUESSED_TEXTS = 10  # later texts without a charset are read as UTF-8
 
 _BLANK_LINES = re.compile(rb"(?:[ \t]*\n)*+(?:>?From (?![ \t]*:)[^\n]*\n(?=[!-9;-~]+:))?")

@@ -11,7 +11,7 @@ from spamwatch.service.opening import open_for_filing
 from spamwatch.service.station import Station
 from spamwatch.sorting.looking import Look, compare
 from spamwatch.sorting.mailbox import Mailbox
-from spamwatch.sorting.reading import read_folder
+from spamwatch.sorting.reading import read_folders
 from spamwatch.sorting.retraining import retrain, update_model
 from spamwatch.storage import examples
 
@@ -28,7 +28,7 @@ def file_once(mailbox: Mailbox, *, dry_run: bool) -> None:
         look = Look(mailbox, folders)
         names = compare(mailbox, inbox, contents=False).new
         # The ledger keeps the tokens of the latest verdicts only, so the others need not be sent to it.
-        for batch in read_folder(inbox, mailbox.model(), mailbox.local, names, 3 * examples.MAX_VERDICTS):
+        for batch in read_folders({inbox: names}, mailbox.model(), mailbox.local, 3 * examples.MAX_VERDICTS):
             station.file(look, batch)
         station.conclude(look)
 

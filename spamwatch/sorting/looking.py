@@ -1,7 +1,8 @@
 """Comparing the folders with the ledger, and reading what differs."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -10,8 +11,8 @@ from spamwatch.folders.folder import Folder, OpenFolder, Role, Stamp
 from spamwatch.folders.sources import find_sources
 from spamwatch.labels import HAM, SPAM, Label
 from spamwatch.sorting.mailbox import Mailbox
-from spamwatch.sorting.reading import AN_MBOX, Found, read_folder, read_sources
-from spamwatch.sorting.teaching import Lesson, Teacher
+from spamwatch.sorting.reading import AN_MBOX, Found, read_folders, read_sources
+from spamwatch.sorting.teaching import FEW, Lesson, Teacher
 from spamwatch.sorting.tracking import NOT_A_MESSAGE, Tracker
 from spamwatch.storage.ledger import BY_USER, Origin
 from spamwatch.storage.places import Place
@@ -100,15 +101,11 @@ class Look:
         unread = {f: d.changed + (d.new if rescues or f.role is not Role.INBOX else []) for f, d in differences.items()}
         total = sum(map(len, unread.values()))
         self._progress(0, total)
-        for folder in sorted(unread, key=lambda folder: folder.role is Role.JUNK):
-            self.read(folder, unread[folder], alone=total <= 3)
-        if unsettled := [
-            (folder, name) for folder, name, why in self.skipped if why == UNSETTLED and folder.role is not Role.INBOX
-        ]:
+        self._read(dict(sorted(unread.items(), key=lambda item: item[0].role is Role.JUNK)), alone=total <= FEW)
+        if unsettled := [(folder, name) for folder, name, why in self.skipped if why == UNSETTLED]:
             time.sleep(SETTLE_SECONDS)
             self.skipped = [skip for skip in self.skipped if skip[2] != UNSETTLED]
-            for folder in dict(unsettled):
-                self.read(folder, [name for other, name in unsettled if other is folder])
+            self._read(_by_folder(unsettled))
 
     def _follow_roles(self) -> None:
         """When the config gives a folder another role, what it taught under the old one no longer holds."""
@@ -149,18 +146,20 @@ class Look:
                 places = self.mailbox.ledger.places.at(folder, keys[start : start + step])
                 moved, gone = tracker.leave(list(places.values()), names[start : start + step])
             self.departures += gone
-            for target in dict(moved):
-                self.read(target, [name for other, name in moved if other is target])
+            self._read(_by_folder(moved))
 
-    def read(self, folder: Folder, names: Sequence[str], *, alone: bool = False) -> None:
-        for batch in read_folder(folder, None, self.mailbox.local, names):
-            self.learn(folder, batch.found, alone=alone)
-            for name, why in batch.skipped:
+    def _read(self, unread: Mapping[Folder, Sequence[str]], *, alone: bool = False) -> None:
+        mboxes = []
+        for folder, found, skipped in read_folders(unread, None, self.mailbox.local):
+            self.learn(folder, found, alone=alone)
+            for name, why in skipped:
                 if why == AN_MBOX and folder.role in (Role.HAM, Role.JUNK):
-                    self._read_mbox(folder, name)
+                    mboxes.append((folder, name))
                 elif folder.role is not Role.INBOX and why not in (VANISHED, A_FOLDER):
                     self.skipped.append((folder, name, why))
-            self._progress(len(batch.found) + len(batch.skipped), 0)
+            self._progress(len(found) + len(skipped), 0)
+        for folder, name in mboxes:
+            self._read_mbox(folder, name)
 
     def learn(self, folder: Folder, files: Sequence[Found], *, alone: bool) -> None:
         if files:
@@ -184,3 +183,10 @@ class Look:
         if stamp and not errors:
             with ledger.transaction():
                 ledger.places.put([Place(folder.name, name, name, folder.role.name, *stamp, NOT_A_MESSAGE)])
+
+
+def _by_folder(files: Sequence[tuple[Folder, str]]) -> dict[Folder, list[str]]:
+    names = defaultdict(list)
+    for folder, name in files:
+        names[folder].append(name)
+    return names

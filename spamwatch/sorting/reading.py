@@ -3,7 +3,7 @@
 The parser and numpy are imported on first use, so a command that finds nothing to read starts without them.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from math import inf
@@ -57,6 +57,7 @@ class Named(NamedTuple):
 
 
 class FolderBatch(NamedTuple):
+    folder: Folder
     found: list[Found]
     skipped: list[tuple[str, Skipped]]
 
@@ -120,22 +121,26 @@ def read_names(
 
     with OpenFolder(folder) as opened:
         readings = read(contents(opened), model, keep_tokens=keep_tokens)
-    return FolderBatch([Found(*file, reading) for file, reading in zip(read_now, readings, strict=True)], skipped)
+    found = [Found(*file, reading) for file, reading in zip(read_now, readings, strict=True)]
+    return FolderBatch(folder, found, skipped)
 
 
-def read_folder(
-    folder: Folder, model: Model | None, local: bool, names: Sequence[str], tokens_of_last: float = inf
+def read_folders(
+    unread: Mapping[Folder, Sequence[str]], model: Model | None, local: bool, tokens_of_last: float = inf
 ) -> Iterator[FolderBatch]:
     """Large batches spare the ledger commits, and small ones keep every worker busy to the end."""
+    total = sum(map(len, unread.values()))
+    size = min(512, max(_BATCH, total // 24))
 
-    def read_from(start: int) -> FolderBatch:
-        keep_tokens = len(names) - start - size <= tokens_of_last
-        return read_names(folder, model, local, names[start : start + size], keep_tokens=keep_tokens)
+    def read_from(job: tuple[Folder, int]) -> FolderBatch:
+        folder, start = job
+        keep_tokens = len(unread[folder]) - start - size <= tokens_of_last
+        return read_names(folder, model, local, unread[folder][start : start + size], keep_tokens=keep_tokens)
 
-    if names:
+    if total:
         load_reader()
-    size = min(512, max(32, len(names) // 24))
-    return spread(read_from, range(0, len(names), size))
+    jobs = [(folder, start) for folder, names in unread.items() for start in range(0, len(names), size)]
+    return spread(read_from, jobs) if total > 4 * _BATCH else map(read_from, jobs)
 
 
 def read_sources(

@@ -14,8 +14,8 @@ from spamwatch.mail import TOKENIZER
 from spamwatch.sorting.building import build, build_from_ledger
 from spamwatch.sorting.looking import Look, Progress, no_progress
 from spamwatch.sorting.mailbox import Mailbox, site_model_file
-from spamwatch.sorting.reading import read_folder, read_sources
-from spamwatch.sorting.teaching import Lesson, forget
+from spamwatch.sorting.reading import read_folders, read_sources
+from spamwatch.sorting.teaching import FEW, Lesson, forget
 from spamwatch.storage import examples, models
 from spamwatch.storage.examples import Stored
 from spamwatch.storage.ledger import Origin
@@ -108,7 +108,7 @@ def _teach(
             for by_name in (True, False):
                 chosen = [n for n in batch if (n.path in paths and not n.in_mbox) == by_name]
                 lessons = [
-                    Lesson(n.path, n.reading, label, n.mtime, alone=by_name and len(sources) <= 3) for n in chosen
+                    Lesson(n.path, n.reading, label, n.mtime, alone=by_name and len(sources) <= FEW) for n in chosen
                 ]
                 look.teacher.teach(lessons, keep=() if by_name else (Origin.FORGOTTEN,))
         progress(len({n.path for n in batch}), 0)
@@ -122,7 +122,9 @@ def _renew_tokens(look: Look) -> None:
         return
     stale = ledger.places.with_old_tokens(TOKENIZER)
     for folder in look.folders:
-        for batch in read_folder(folder, None, look.mailbox.local, [p.name for p in stale if p.folder == folder.name]):
+        for batch in read_folders(
+            {folder: [p.name for p in stale if p.folder == folder.name]}, None, look.mailbox.local
+        ):
             tokens = {found.reading.identity.digest: found.reading.tokens for found in batch.found}
             with ledger.transaction():
                 ledger.write(

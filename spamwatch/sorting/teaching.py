@@ -9,7 +9,7 @@ from spamwatch.mail import TOKENIZER
 from spamwatch.sorting.reading import Reading
 from spamwatch.storage.ledger import BY_USER, Entry, Event, Ledger, Origin
 
-_FEW = 3  # lessons that count as singled out, if none came just before them
+FEW = 3  # lessons that count as singled out, if none came just before them
 _PAUSE = 2.0
 
 
@@ -41,7 +41,7 @@ class Teacher:
             return
         ledger, now = self._ledger, time.time()
         entries = ledger.entries([lesson.reading.identity.digest for lesson in lessons])
-        after_pause = len(lessons) <= _FEW and not 0 <= now - (ledger.database.fact("taught") or now) < _PAUSE
+        after_pause = len(lessons) <= FEW and not 0 <= now - (ledger.database.fact("taught") or now) < _PAUSE
         written = {}
         corrections = []
         for lesson in lessons:
