@@ -44,9 +44,7 @@ def file_once(mailbox: Mailbox, *, dry_run: bool) -> None:
         if station.next_retry < inf and (unfinished := station.backlog - len(station.stuck)) > 0:
             station.log(f"{unfinished} left in the inbox: still being written")
 
-        if station.taught:
-            update_model(mailbox)
-        examples.trim(mailbox.ledger, time.time())
+        update_model(mailbox)
         if station.stuck:
             raise SpamwatchError(f"{len(station.stuck)} left in {inbox.path}: {next(iter(station.stuck.values()))}")
     finally:

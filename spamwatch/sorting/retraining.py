@@ -49,8 +49,6 @@ def retrain(
         if named and sources.get(label):
             paths |= _teach(look, label, sources[label], set(named[label]), unread.append, progress)
     report = update_model(mailbox)
-    if not report.retrained:
-        examples.trim(mailbox.ledger, time.time())
     report.learnt, report.in_both, report.unread = look.teacher.learnt, look.teacher.in_both, unread
     report.corrections = [(event.name, event.label) for event in look.teacher.corrections]
     for digest in (bytes.fromhex(digest) for digest, _ in report.summary.misplaced):
@@ -74,12 +72,12 @@ def forget_paths(mailbox: Mailbox, paths: Sequence[str]) -> tuple[int, list[str]
 
 def update_model(mailbox: Mailbox) -> Report:
     """Rebuild the model if it is stale. The second try covers another process's older model landing on ours."""
+    examples.trim(mailbox.ledger, time.time())
     retrained = False
     for _ in range(2):
         model, mark = mailbox.model_file.current(), examples.mark(mailbox.ledger)
         if mark == (model.summary.mark if model else ""):
             break
-        examples.trim(mailbox.ledger, time.time())
         models.save(mailbox.model_file.path, build_from_ledger(mailbox.ledger))
         retrained = True
     return Report(mailbox.own_model().summary, retrained)
