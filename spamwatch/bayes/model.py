@@ -11,7 +11,7 @@ Tokens = NDArray[np.uint32]
 Scores = NDArray[np.float64]
 
 _SLOTS_PER_TOKEN = 1.6
-_PROBES = 12  # then a binary search, so that no cluster can slow it down
+_PROBES = 24  # then a binary search, so that no cluster can slow it down
 
 
 def damping(sizes: NDArray[np.intp]) -> Scores:
@@ -48,7 +48,7 @@ class Weights:
         entries = self.table.take(places)
         early = np.flatnonzero(entries < wanted)
         for step in range(1, _PROBES):
-            if len(early) < 32:
+            if len(early) < 16:
                 break
             entries[early] = found = self.table.take(places[early] + step)
             early = early[found < wanted[early]]

@@ -68,10 +68,7 @@ def metadata(message: Message, written: Fields) -> Fields:
     fields += [
         ("header", " ".join(names)),
         ("opening", written[2][1].lstrip()[:_OPENING] if len(written) > 2 else ""),
-        (
-            "size",
-            f"text{size.bit_length()} fine{(size**2).bit_length()} subject{(len(message.subject) ** 2).bit_length()}",
-        ),
+        ("size", f"text{size.bit_length()} fine{_half_octaves(size)} subject{_half_octaves(len(message.subject))}"),
     ]
     lists = ("link", contents.links), ("tag", contents.tags), ("part", contents.traits), ("file", contents.filenames)
     for name, items in lists:
@@ -81,6 +78,10 @@ def metadata(message: Message, written: Fields) -> Fields:
                 text = header_text(text, contents.charset, guess=False)
             fields.append((name, text if text.isascii() else fold(text)))
     return fields
+
+
+def _half_octaves(length: int) -> int:
+    return (length * length).bit_length()
 
 
 @lru_cache(maxsize=1024)

@@ -21,6 +21,7 @@ _USUAL_LINE = re.compile(rf"^(?:{'|'.join(_USUAL)})[ \t]*:", re.IGNORECASE | re.
 _SPACE_BEFORE_COLON = re.compile(r"^([\w-]+)[ \t]+:", re.ASCII | re.MULTILINE)
 _HEADER_OR_REST = re.compile(r"([!-9;-~]++:.*+(?:\n[ \t].*+)*+\n?)|(?s:.+)")
 _STRAY_LINE = re.compile(r"\n(?![!-9;-~]+:|[ \t]|\Z)")
+_PARAMETER = re.compile(r'(?:[^;"]++|"[^"]*"|")++')
 _ENCODED_WORD = r"=\?[^?\s]+\?[BbQq]\?[^?]*\?="
 _ENCODED_WORDS = re.compile(rf"({_ENCODED_WORD}(?:\s*{_ENCODED_WORD})*)")
 
@@ -83,21 +84,24 @@ def raw_bytes(value: str) -> bytes:
 @lru_cache(maxsize=512)
 def content_type(value: str) -> ContentType:
     """Read a Content-Type or Content-Disposition value. A parameter that `email` rejects spoils no other."""
-    name, *pieces = re.findall(r'(?:[^;"]|"[^"]*"|")+', value)[:32] or [""]
-    found = []
-    for wanted in ("charset", "boundary", "name"):
-        holder = Message()
-        holder["content-type"] = ";".join(["x/y", *(p for p in pieces if wanted in p.partition("=")[0].lower())])
-        try:
-            parameter = holder.get_param(wanted) or holder.get_param("file" + wanted) or ""
-        except (TypeError, ValueError):
-            parameter = ""
-        if isinstance(parameter, tuple):
-            parameter = decode(parameter[2].encode("latin-1", "replace"), parameter[0] or "", guess=False)[0]
-        found.append(parameter.strip())
-    charset, boundary, filename = found
+    name, *pieces = _PARAMETER.findall(value)[:32] or [""]
+    charset, boundary, filename = (_parameter(pieces, wanted) for wanted in ("charset", "boundary", "name"))
     name = (name.lower().split() or [""])[0]
     return ContentType(name if "/" in name else "text/plain", _first_word(charset), boundary, filename)
+
+
+def _parameter(pieces: list[str], wanted: str) -> str:
+    if not (pieces := [piece for piece in pieces if wanted in piece.partition("=")[0].lower()]):
+        return ""
+    holder = Message()
+    holder["content-type"] = ";".join(["x/y", *pieces])
+    try:
+        found = holder.get_param(wanted) or holder.get_param("file" + wanted) or ""
+    except (TypeError, ValueError):
+        return ""
+    if isinstance(found, tuple):
+        found = decode(found[2].encode("latin-1", "replace"), found[0] or "", guess=False)[0]
+    return found.strip()
 
 
 def _first_word(label: str) -> str:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _BATCH = 128
 _BATCH_BYTES = 8 * 1024 * 1024
-_AT_ONCE = 32  # messages in one call to numpy: more fall out of the CPU's cache
+_AT_ONCE = 64  # messages in one call to numpy; more are no faster
 
 OUT_OF_TIME = Skipped("not reached", unfinished=True)
 AN_MBOX = Skipped("an mbox of several messages; give it to `spamwatch classify` or `spamwatch retrain`")

@@ -16,6 +16,8 @@ Result = TypeVar("Result")
 
 _WORTH_FORKING = 5  # jobs
 _MAX_WORKERS = 8  # more would wait for the one process that writes the ledger
+# Once it has freed a block this large, glibc keeps that much instead of paging it in again for every batch.
+_KEEP_MEMORY = 16 * 1024 * 1024
 _work: Callable[[Any], Any]  # in a worker: inherited through fork, with the model that it refers to
 
 
@@ -50,6 +52,7 @@ def spread(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Resul
 def _start(work: Callable[[Any], Any], parent: int) -> None:
     global _work
     _work = work
+    bytes(_KEEP_MEMORY)
     end_with(parent)
 
 
