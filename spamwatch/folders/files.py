@@ -18,6 +18,7 @@ class Skipped(NamedTuple):
     unfinished: bool = False  # worth another look soon
 
 
+UNREADABLE = "cannot be read"
 STILL_OPEN = Skipped("still being written", unfinished=True)
 UNSETTLED = Skipped("just written", unfinished=True)
 VANISHED = Skipped("vanished")
@@ -64,7 +65,7 @@ def read_file(folder: OpenFolder, name: str, limit: int, *, local: bool) -> tupl
     except FileNotFoundError:
         return VANISHED
     except OSError as error:
-        return Skipped(f"cannot be read: {error.strerror}")
+        return Skipped(f"{UNREADABLE}: {error.strerror}")
 
 
 def read_up_to(descriptor: int, size: int) -> bytes:

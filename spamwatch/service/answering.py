@@ -11,7 +11,7 @@ from spamwatch.service import journal
 from spamwatch.service.metrics import Tally
 from spamwatch.service.protocol import PONG, RefusalError, Request, reply, verdict_reply
 from spamwatch.service.tending import Tended
-from spamwatch.sorting.delivery import Check, check, remember
+from spamwatch.sorting.delivery import Check, check
 from spamwatch.sorting.looking import Look
 from spamwatch.sorting.reading import read
 from spamwatch.sorting.teaching import Lesson, forget
@@ -49,11 +49,11 @@ class Answerer:
         model = mailbox.model() if mailbox else (self._config.site_ham and self._site.current()) or Model()
         result = check(request.message, model, self._config, mailbox)
         verdict = result.judgement.verdict
-        if mailbox and verdict == SPAM:
-            remember(mailbox, result)
+        if tended and verdict == SPAM:
+            tended.remember(result)
         send(verdict_reply(request, result.points, _body(request, result)))
-        if mailbox and verdict != SPAM:
-            remember(mailbox, result)
+        if tended and verdict != SPAM:
+            tended.remember(result)
         limit = f" (read in part: {result.reading.limit})" if result.reading.limit else ""
         journal.log(f"{verdict:6} {result.judgement.score:6.2f} spamd {request.verb}{limit}", mailbox=name)
         self._tally.verdict(name, verdict)

@@ -129,20 +129,24 @@ class Daemon:
         while self._tended:
             self._tended.popitem()[1].close()
 
+    def _restart(self, config: Config) -> None:
+        self._stop()
+        self._config = config
+        self._start()
+
     def _reload(self) -> None:
         systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
         old = self._config
         try:
-            self._config = self._load_config()
-            self._stop()
-            self._start()
+            config = self._load_config()
+            find_mailboxes(config, self._wanted, writable=True)
+            self._restart(config)
             journal.log("reloaded the config")
         except (OSError, SpamwatchError) as error:
             journal.log(f"keeping the old config: {describe(error)}")
             if self._config is not old:
-                self._config = old
-                self._stop()
-                self._start()
+                with suppress(OSError, SpamwatchError):  # each mailbox goes on trying by itself
+                    self._restart(old)
         systemd.notify("READY=1")
 
     def _discover(self) -> float:

@@ -1,7 +1,6 @@
 """`run --once`: catch up with the user's moves, file the inbox on every CPU, and return."""
 
 import time
-from math import inf
 
 from spamwatch.errors import SpamwatchError
 from spamwatch.folders.files import SETTLE_SECONDS
@@ -33,7 +32,7 @@ def file_once(mailbox: Mailbox, *, dry_run: bool) -> None:
         station.conclude(look)
 
         deadline = time.monotonic() + SETTLE_SECONDS + 1
-        while station.next_retry < deadline and station.backlog > len(station.stuck):
+        while station.next_retry < deadline and station.unfinished:
             time.sleep(max(0, station.next_retry - time.monotonic()))
             if inbox.is_maildir:  # Dovecot may have renamed what we were about to move
                 for name in compare(mailbox, inbox, contents=False).new:
@@ -41,8 +40,8 @@ def file_once(mailbox: Mailbox, *, dry_run: bool) -> None:
             station.work(folders)
             while station.hints:
                 station.work(folders)
-        if station.next_retry < inf and (unfinished := station.backlog - len(station.stuck)) > 0:
-            station.log(f"{unfinished} left in the inbox: still being written")
+        if station.unfinished:
+            station.log(f"{station.unfinished} left in the inbox: still being written")
 
         update_model(mailbox)
         if station.stuck:

@@ -12,8 +12,8 @@ from spamwatch.config import Config
 from spamwatch.folders.folder import OpenFolder
 from spamwatch.labels import HAM, SPAM, UNSURE
 from spamwatch.sorting.filing import recover
-from spamwatch.sorting.looking import set_up
 from spamwatch.sorting.mailbox import Mailbox, find_mailboxes, site_model_file
+from spamwatch.sorting.setting_up import set_up
 from spamwatch.sorting.status import note_trouble
 from spamwatch.storage.database import make_private
 

@@ -7,7 +7,7 @@ from itertools import islice
 from math import inf
 
 from spamwatch.errors import printable
-from spamwatch.folders.files import A_FOLDER, VANISHED, Skipped
+from spamwatch.folders.files import A_FOLDER, UNREADABLE, VANISHED, Skipped
 from spamwatch.folders.folder import Folder, OpenFolder, Role
 from spamwatch.folders.layouts import ONLY_MAILBOX
 from spamwatch.service import journal
@@ -19,10 +19,12 @@ from spamwatch.sorting.reading import AN_MBOX, OUT_OF_TIME, FolderBatch, read_na
 from spamwatch.sorting.status import note_trouble
 
 _SLICE = 64  # names, before the next mailbox has its turn
+_BULK = 2000
 _SLICE_SECONDS = 0.05
 _FIRST_RETRY = 0.002  # the event for a closed file comes just before the kernel forgets its writer
 _UNFINISHED_RETRY = 0.5
 _STUCK_RETRY = 5.0
+_UNREADABLE_RETRY = 10.0
 
 _Name = tuple[Folder, str]
 
@@ -38,6 +40,7 @@ class Station:
         self._tally, self._dry_run = tally, dry_run
         self._retries: list[tuple[float, int, _Name]] = []
         self._delays: dict[_Name, float] = {}  # of the names in `_retries`, and those just taken from it
+        self._emptying: set[Folder] = set()
         self._planned: set[_Name] = set()
         self._reported: dict[_Name, int] = {}  # names that are left in place, and their ctime then
 
@@ -50,6 +53,12 @@ class Station:
     @property
     def next_retry(self) -> float:
         return self._retries[0][0] if self._retries else inf
+
+    @property
+    def unfinished(self) -> int:
+        """How many files in the inbox are still being written."""
+        inbox = self.mailbox.layout.inbox
+        return sum(key[0] == inbox and key[1] not in self.stuck and key not in self._reported for key in self._planned)
 
     @property
     def backlog(self) -> int:
@@ -65,17 +74,28 @@ class Station:
         look = Look(self.mailbox, folders)
         until = time.monotonic() + _SLICE_SECONDS
         try:
-            for folder in sorted(self.hints, key=lambda folder: folder.role is Role.INBOX):
-                waiting = self.hints[folder]
-                taken = {name: waiting.pop(name) for name in list(islice(waiting, _SLICE))}
-                if not waiting:
-                    del self.hints[folder]
-                self._take(look, folder, taken, until)
+            # Departures in every folder come first, so that each move has both its halves.
+            turns = [self._notice(look, f) for f in sorted(self.hints, key=lambda folder: folder.role is Role.INBOX)]
+            for folder, names, taken in turns:
+                self._read(look, folder, names, taken, until)
         finally:
             self.conclude(look)
 
-    def _take(self, look: Look, folder: Folder, taken: dict[str, float], until: float) -> None:
+    def _notice(self, look: Look, folder: Folder) -> tuple[Folder, list[str], dict[str, float]]:
+        """Take hints for a folder. Return the names to read now, and all that were taken."""
+        waiting = self.hints[folder]
+        # Proving that a file has left a Maildir takes a listing, so departures are dealt with in bulk.
+        size = _BULK if folder in self._emptying else _SLICE
+        taken = {name: waiting.pop(name) for name in list(islice(waiting, size))}
+        before = look.departures
         names = [name for name in look.notice(folder, list(taken)) if not self._is_reported(folder, name)]
+        waiting |= {name: taken.pop(name) for name in names[_SLICE:]}
+        (self._emptying.add if look.departures > before and waiting else self._emptying.discard)(folder)
+        if not waiting:
+            del self.hints[folder]
+        return folder, names[:_SLICE], taken
+
+    def _read(self, look: Look, folder: Folder, names: list[str], taken: dict[str, float], until: float) -> None:
         if names and folder.role is Role.INBOX:
             self.file(look, read_names(folder, self.mailbox.model(), self.mailbox.local, names, until), taken)
         elif names:
@@ -129,6 +149,9 @@ class Station:
             if (folder, name) not in self._reported:
                 self.log(f"{folder.name}/{name} is left in place: {why.why}")
             self._note_reported(folder, name)
+            if why.why.startswith(UNREADABLE):  # which may pass without a sign
+                self._reported[folder, name] = -1
+                self._retry(folder, name, _UNREADABLE_RETRY, first=1)
 
     def _retry(self, folder: Folder, name: str, longest: float, first: float = _FIRST_RETRY) -> None:
         key = folder, name

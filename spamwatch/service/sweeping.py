@@ -25,7 +25,7 @@ class Sweeper:
         self._watcher = watcher if mailbox.local else None
         self._watched: set[str] = set()
         self._listed: dict[str, int] = {}  # when each folder had last changed, as of its last listing
-        self._list_all = False
+        self.has_lost_track = False
         self._not_before = 0.0
 
     def soon(self) -> None:
@@ -33,7 +33,7 @@ class Sweeper:
 
     def lose_track(self) -> None:
         """Events were lost, so list every folder."""
-        self._list_all = True
+        self.has_lost_track = True
         self.soon()
 
     def sweep(self) -> None:
@@ -43,18 +43,23 @@ class Sweeper:
         """
         started, first = time.monotonic(), not self.folders
         self.due = started + _BACKUP_SECONDS
+        self._mailbox.follow_ledger()
         self.folders = self._mailbox.layout.folders()
         watched_before, self._watched = self._watched, set()
         polling = False
         for folder in self.folders:
             is_watched, is_new = self._watch(folder)
             polling |= not is_watched
-            if self._list_all or (is_new and not first):
+            if self.has_lost_track or (is_new and not first):
                 self._listed.pop(folder.name, None)
             elif is_watched and folder.role is not Role.INBOX:
                 continue
-            self._list(folder)
-        self._list_all = False
+            try:
+                self._list(folder)
+            except PermissionError:  # the trainer reports it
+                if folder.role is Role.INBOX:
+                    raise
+        self.has_lost_track = False
         self._unwatch(watched_before - self._watched)
         # However large the folders, sweeps take a small share of the time.
         now = time.monotonic()

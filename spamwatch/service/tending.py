@@ -1,6 +1,7 @@
 """One mailbox's life in the daemon: when to sweep, file and retrain it, and how it comes back from a fault."""
 
 import time
+from collections import deque
 from math import inf
 
 from spamwatch.errors import LedgerError, SpamwatchError, describe
@@ -11,6 +12,7 @@ from spamwatch.service.station import Station
 from spamwatch.service.sweeping import Sweeper
 from spamwatch.service.trainer import Answer, Job, Trainers
 from spamwatch.service.watching import Watcher
+from spamwatch.sorting.delivery import Check, remember
 from spamwatch.sorting.mailbox import Mailbox
 from spamwatch.sorting.status import note_trouble
 
@@ -33,6 +35,7 @@ class Tended:
         self._trainers, self._tally, self._dry_run = trainers, tally, dry_run
         self._paused_until = self._pause = self._catch_up_until = 0.0
         self._next_look = inf
+        self._unrecorded: deque[Check] = deque(maxlen=1000)
         self._fault = self._lack = ""
 
     def open(self) -> None:
@@ -55,7 +58,7 @@ class Tended:
         station = self.station
         if not self.is_open:
             return self._paused_until
-        work = 0 if station.hints or station.taught else station.next_retry
+        work = 0 if station.hints or station.taught or self._unrecorded else station.next_retry
         return max(self._paused_until, min(max(work, self._catch_up_until), self._sweeper.due, self._next_look))
 
     def step(self) -> None:
@@ -70,20 +73,35 @@ class Tended:
 
     def _step(self) -> None:
         station, now = self.station, time.monotonic()
+        self._record()
         if self._sweeper.due <= now:
             self._sweeper.sweep()
         if self._catch_up_until <= now and (station.hints or station.next_retry <= now):
             station.work(self._sweeper.folders)
-            if self._fault:
-                self._fault, self._pause = "", 0
-                station.log("working again")
-                note_trouble(self.mailbox, next(iter(station.stuck.values()), ""))
+        if self._fault and not station.hints and not self._sweeper.has_lost_track:
+            self._fault, self._pause = "", 0
+            station.log("working again")
+            note_trouble(self.mailbox, next(iter(station.stuck.values()), ""))
         if station.saw_departure:  # perhaps to a folder that is new
             self._sweeper.soon()
         look = station.wants_look or self._next_look <= now
         if look or station.taught or self.mailbox.needs_model:
             self._request(look=look)
         station.taught = station.wants_look = station.saw_departure = self.mailbox.needs_model = False
+
+    def remember(self, check: Check) -> None:
+        """Enter a verdict that spamd gave. While the ledger is busy or full it waits, and the client does not."""
+        self._unrecorded.append(check)
+        if self._paused_until <= time.monotonic():
+            try:
+                self._record()
+            except SpamwatchError as error:
+                self.fail(error)
+
+    def _record(self) -> None:
+        while self._unrecorded:
+            remember(self.mailbox, self._unrecorded[0])
+            self._unrecorded.popleft()
 
     def _request(self, *, look: bool) -> None:
         mailbox = self.mailbox

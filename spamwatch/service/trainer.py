@@ -65,7 +65,7 @@ class Trainers:
         now = time.monotonic()
         busy = {trainer.job.name for trainer in self._trainers if trainer.job}
         for name in [name for name in self._queue if name not in busy][:_MOST]:
-            if trainer := self._free_trainer(now):
+            if name in self._queue and (trainer := self._free_trainer(now)):
                 trainer.job, trainer.since = self._queue.pop(name), now
                 assert trainer.process.stdin
                 try:
@@ -83,7 +83,12 @@ class Trainers:
         if len(self._trainers) == _MOST or any(now - trainer.since < _SECOND_AFTER for trainer in self._trainers):
             return None
         command = [sys.executable, "-P", "-m", "spamwatch.service.trainer", str(os.getpid())]
-        trainer = _Trainer(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        try:
+            trainer = _Trainer(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        except OSError as error:
+            name = next(iter(self._queue))
+            self._on_answer(self._queue.pop(name), SpamwatchError(describe(error)))
+            return None
         assert trainer.process.stdout
         self._selector.register(trainer.process.stdout, selectors.EVENT_READ, partial(self._receive, trainer))
         self._trainers.append(trainer)

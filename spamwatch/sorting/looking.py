@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from spamwatch.folders.files import A_FOLDER, SETTLE_SECONDS, UNSETTLED, VANISHED, Skipped
-from spamwatch.folders.folder import Folder, OpenFolder, Role, Stamp
+from spamwatch.folders.files import A_FOLDER, SETTLE_SECONDS, UNREADABLE, UNSETTLED, VANISHED, Skipped
+from spamwatch.folders.folder import Folder, OpenFolder, Role
 from spamwatch.folders.sources import find_sources
 from spamwatch.labels import HAM, SPAM, Label
 from spamwatch.sorting.mailbox import Mailbox
 from spamwatch.sorting.reading import AN_MBOX, Found, read_folders, read_sources
+from spamwatch.sorting.setting_up import set_up
 from spamwatch.sorting.teaching import FEW, Lesson, Teacher
 from spamwatch.sorting.tracking import NOT_A_MESSAGE, Tracker
 from spamwatch.storage.ledger import BY_USER, Origin
@@ -47,27 +48,6 @@ def compare(mailbox: Mailbox, folder: Folder, *, contents: bool = True) -> Diffe
     return differences
 
 
-def set_up(mailbox: Mailbox, *, at_init: bool = False) -> None:
-    """Note, once, what a Maildir already holds: it is training material, and never moves.
-
-    A Maildir that turns up later was perhaps made by its first delivery, so what is in its `new` is not included.
-    """
-    ledger = mailbox.ledger
-    if not mailbox.layout.inbox.is_maildir or ledger.database.fact("set up"):
-        return
-    places = []
-    for folder in mailbox.layout.folders():
-        with OpenFolder(folder) as opened:
-            for key, name in opened.names().items():
-                if at_init or not name.startswith("new/"):
-                    stamp = opened.stamp(name) or Stamp(0, 0, 0)
-                    places.append(Place(folder.name, key, name, folder.role.name, *stamp, None))
-    with ledger.transaction(durable=True):
-        if not ledger.database.fact("set up"):
-            ledger.places.put(places)
-            ledger.database.set_fact("set up", time.time())
-
-
 class Look:
     """One round of learning from a mailbox's folders."""
 
@@ -80,9 +60,9 @@ class Look:
         self._progress = progress
 
     @contextmanager
-    def tracking(self, *, durable: bool = False) -> Iterator[Tracker]:
+    def tracking(self) -> Iterator[Tracker]:
         with (
-            self.mailbox.ledger.transaction(durable=durable),
+            self.mailbox.ledger.transaction(),
             Tracker(self.mailbox, self.folders, self.teacher) as tracker,
         ):
             yield tracker
@@ -91,7 +71,14 @@ class Look:
         """Catch up with every folder. New mail in the inbox is left for filing."""
         set_up(self.mailbox)
         self._follow_roles()
-        differences = {folder: compare(self.mailbox, folder) for folder in self.folders}
+        differences = {}
+        for folder in self.folders:
+            try:
+                differences[folder] = compare(self.mailbox, folder)
+            except PermissionError as error:
+                if folder.role is Role.INBOX:
+                    raise
+                self.skipped.append((folder, "", Skipped(f"{UNREADABLE}: {error.strerror}")))
         for folder, found in differences.items():
             self.depart(folder, found.missing)
         for name in self.mailbox.ledger.places.folders().keys() - {folder.name for folder in self.folders}:
@@ -114,7 +101,10 @@ class Look:
         for folder in self.folders:
             if roles.get(folder.name, folder.role.name) != folder.role.name:
                 with ledger.transaction():
-                    ledger.unlabel_placed(ledger.places.change_role(folder.name, folder.role.name))
+                    if roles[folder.name] == Role.JUNK.name:
+                        ledger.places.retire_junk(folder.name, folder.role.name)
+                    else:
+                        ledger.unlabel_placed(ledger.places.change_role(folder.name, folder.role.name))
 
     def notice(self, folder: Folder, names: Sequence[str]) -> list[str]:
         """Deal with those of these names that have left, and return those that need reading."""

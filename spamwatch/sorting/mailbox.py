@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from spamwatch.config import Config
-from spamwatch.errors import SpamwatchError
+from spamwatch.errors import LedgerError, SpamwatchError
 from spamwatch.folders.layouts import Layout, find_layouts, is_pattern
 from spamwatch.sorting.building import build_from_ledger
 from spamwatch.storage import examples
@@ -31,6 +31,7 @@ class Mailbox:
         self.patience = 30.0  # seconds to wait for another writer of the ledger
         self.needs_model = False  # the stored one was found missing or damaged
         self.moves_open = False  # a fault came between the start of some moves and their confirmation
+        self._found = time.monotonic()
         self._site = site
         self._writable = writable
         self._rebuilt: Model | None = None
@@ -62,6 +63,11 @@ class Mailbox:
         self.model_file.release()
         self._rebuilt = None
 
+    def follow_ledger(self) -> None:
+        """Let go of a ledger that was moved away or restored while it was open."""
+        if "ledger" in vars(self) and self.ledger.database.was_replaced():
+            raise LedgerError(f"{self.ledger.database.path}: the ledger was replaced; opening it again")
+
     def claim(self, *, inbox_too: bool = True) -> None:
         """Become the one process that files this mailbox's mail, under this config or any other."""
         make_private(self.state)
@@ -69,9 +75,8 @@ class Mailbox:
         if inbox_too:
             with suppress(OSError):
                 self._locks.append(os.open(self.layout.inbox.path, os.O_RDONLY | os.O_DIRECTORY))
-        deadline = time.monotonic() + _LOCK_PATIENCE
         while not all(_try_lock(descriptor, fcntl.LOCK_EX) for descriptor in self._locks):
-            if time.monotonic() > deadline:
+            if time.monotonic() > self._found + _LOCK_PATIENCE:
                 self.release()
                 raise SpamwatchError(
                     f"{self.layout.inbox.path}: spamwatch is already running on it; stop that one first"
@@ -91,8 +96,8 @@ class Mailbox:
     def path_of(self, digest: bytes) -> str | None:
         """Where a message was last seen."""
         paths = {folder.name: folder.path for folder in self.layout.folders()}
-        places = self.ledger.places.of([digest])[digest]
-        return next((f"{paths[p.folder]}/{p.name}" for p in places if p.folder in paths and not p.gone), None)
+        place = self.ledger.places.one_of(digest)
+        return f"{paths[place.folder]}/{place.name}" if place and place.folder in paths else None
 
 
 def _try_lock(descriptor: int, kind: int) -> bool:

@@ -1,4 +1,4 @@
-"""What the user means by a file that appears in a folder, or leaves one.
+"""Following files as they appear in folders and leave them.
 
 A file that the ledger does not know was moved if the same delivery has left another place, and is new otherwise.
 Either half of a move can show first: a mail server copies and then deletes, and a sync program takes the folders in
@@ -8,25 +8,18 @@ any order. Every method runs in the caller's transaction and checks the disk the
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from typing import NamedTuple, Self
+from typing import Self
 
 from spamwatch.folders.folder import Folder, OpenFolder, Role
-from spamwatch.labels import HAM, SPAM, Label
+from spamwatch.folders.layouts import Layout
 from spamwatch.sorting.mailbox import Mailbox
+from spamwatch.sorting.meanings import AT_SET_UP, Meaning, came_from_client, moved, new_or_copied
 from spamwatch.sorting.reading import Found
 from spamwatch.sorting.teaching import Lesson, Teacher
 from spamwatch.storage.ledger import Origin
 from spamwatch.storage.places import Place
 
 NOT_A_MESSAGE = b""  # the digest of an mbox or an empty file
-
-_AT_SET_UP: dict[Role, Label] = {Role.INBOX: HAM, Role.HAM: HAM, Role.ARCHIVE: HAM, Role.JUNK: SPAM}
-
-
-class _Meaning(NamedTuple):
-    place: Place
-    label: Label | None = None
-    moved_from: Label | None = None
 
 
 def place_of(folder: Folder, name: str, found: Found) -> Place:
@@ -42,6 +35,7 @@ class Tracker(ExitStack):
         self._ledger = mailbox.ledger
         self._places = mailbox.ledger.places
         self._teacher = teacher
+        self._layout: Layout | None = mailbox.layout
         self._folders = {folder.name: folder for folder in folders}
         self._opened: dict[str, OpenFolder] = {}
 
@@ -57,9 +51,18 @@ class Tracker(ExitStack):
         for opened in self._opened.values():
             opened.sync()
 
+    def _folder(self, name: str) -> Folder | None:
+        if name not in self._folders and self._layout:  # the caller's list may be older than the folder
+            self._folders |= {folder.name: folder for folder in self._layout.folders()}
+            self._layout = None
+        return self._folders.get(name)
+
     def present_name(self, place: Place) -> str | None:
-        folder = self._folders.get(place.folder)
-        return self.open(folder).find(place.name) if folder and not place.gone else None
+        folder = None if place.gone else self._folder(place.folder)
+        try:
+            return self.open(folder).find(place.name) if folder else None
+        except PermissionError:
+            return place.name
 
     def left_at(self, place: Place) -> int:
         """The latest time at which a missing file can have left: when its folder last changed."""
@@ -73,31 +76,30 @@ class Tracker(ExitStack):
         digests = [found.reading.identity.digest for found in files]
         keys = [folder.key(found.name) for found in files]
         known = self._places.at(folder.name, keys)
-        twins = self._places.of(digests)
-        unread = {(place.size, place.mtime // 10**9): place for place in self._places.unread_and_gone()}
+        twins = self._places.of([found.reading.identity[:2] for found in files])
+        unread = {_size_and_second(place): place for place in self._places.unread_and_gone()}
         marked = self._marked(folder, files) if folder.role is Role.JUNK else set()
         places, lessons, arrivals = [], [], []
         for found, digest, key in zip(files, digests, keys, strict=True):
-            old = known.get(key)
+            old, same = known.get(key), twins.get(found.reading.identity[:2], [])
             if old and old.source:  # our own move
                 continue
-            if folder.role is Role.INBOX and not (old or unread or twins.get(digest)):
+            if folder.role is Role.INBOX and not (old or unread or same):
                 arrivals.append(found)
                 continue
             place = place_of(folder, found.name, found)
             if not found.stamp.size and folder.role is not Role.INBOX:
-                meaning = _Meaning(place._replace(digest=NOT_A_MESSAGE))
+                meaning = Meaning(place._replace(digest=NOT_A_MESSAGE))
             elif old and not old.gone and old.digest is None:
-                meaning = _Meaning(place, _AT_SET_UP.get(folder.role))
+                meaning = Meaning(place, AT_SET_UP.get(folder.role))
             elif old and not old.gone and (old.digest == digest or self._is_late_write(old, place)):
-                meaning = _Meaning(place._replace(junked=old.junked, is_copy=old.is_copy))
-            elif source := self._source(folder, place, twins[digest]) or unread.pop(
-                (place.size, place.mtime // 10**9), None
-            ):
+                meaning = Meaning(place._replace(junked=old.junked, copy_until=old.copy_until))
+            elif source := self._source(folder, place, same) or unread.pop(_size_and_second(place), None):
+                same[:] = [twin for twin in same if twin != source]
                 self._places.remove([source])
-                twins[digest] = [twin for twin in twins[digest] if twin != source]
-                meaning = _moved(source, place)
-            elif new := _new_or_copied(folder, place, twins[digest], marked=digest in marked):
+                self._places.put(twin._replace(copy_until=0) for twin in same if twin.copy_until)
+                meaning = moved(source, place, folder_renamed=not self._folder(source.folder))
+            elif new := new_or_copied(folder, place, same, time.time_ns(), marked=digest in marked):
                 meaning = new
             else:
                 arrivals.append(found)
@@ -132,10 +134,10 @@ class Tracker(ExitStack):
     def _source(self, folder: Folder, place: Place, twins: Sequence[Place]) -> Place | None:
         """The place that this file was moved from. A twin that was deleted before this one came is no such place."""
         for twin in sorted(twins, key=lambda twin: (twin.mtime != place.mtime, twin.gone > 0, -twin.gone)):
-            if twin.route != place.route or self.present_name(twin):
+            if self.present_name(twin):
                 continue
             if folder.is_maildir:
-                if _came_from_client(folder, place) or place.mtime <= self.left_at(twin):
+                if came_from_client(folder, place) or place.mtime <= self.left_at(twin):
                     return twin
             elif folder.role is not Role.INBOX:
                 return twin
@@ -146,9 +148,8 @@ class Tracker(ExitStack):
         return None
 
     def twin_in_junk(self, found: Found) -> bool:
-        identity = found.reading.identity
-        twins = self._places.of([identity.digest])[identity.digest]
-        return any(t.role == Role.JUNK.name and t.route == identity.route and not t.gone for t in twins)
+        delivery = found.reading.identity[:2]
+        return any(t.role == Role.JUNK.name and not t.gone for t in self._places.of([delivery]).get(delivery, ()))
 
     def leave(self, places: Sequence[Place], hints: Sequence[str]) -> tuple[list[tuple[Folder, str]], int]:
         """Record that files have gone or, if they are still there, their names, which may be among the hints.
@@ -157,59 +158,29 @@ class Tracker(ExitStack):
         """
         folder = self._folders.get(places[0].folder) if places else None
         hinted = {folder.key(n): n for n in hints if self.open(folder).holds(n)} if folder else {}
-        gone, renamed, moved = [], [], []
+        gone, renamed, moves = [], [], []
+        now = time.time_ns()
         for place in places:
             if place.source or place.gone:
                 continue
             if name := hinted.get(place.key) or self.present_name(place):
                 renamed.append(place._replace(name=name))
             else:
-                gone.append(place._replace(gone=self.left_at(place)))
-        twins = self._places.of([place.digest for place in gone if place.digest])
+                gone.append(place._replace(gone=self.left_at(place), noticed=now))
+        twins = self._places.of([(place.digest, place.route) for place in gone if place.digest])
         for index, place in enumerate(gone):
-            for twin in twins.get(place.digest or b"", ()):
-                if twin.is_copy and twin.route == place.route and (name := self.present_name(twin)):
+            same = twins.get((place.digest or b"", place.route), [])
+            for twin in same:
+                if twin.copy_until > place.gone and (name := self.present_name(twin)):
+                    same.remove(twin)
                     self._places.remove([twin])  # so that it appears again, now with its source gone
                     gone[index] = place._replace(gone=max(place.gone, twin.mtime))
-                    moved.append((self._folders[twin.folder], name))
+                    moves.append((self._folders[twin.folder], name))
                     break
         self._places.put(renamed + gone)
-        return moved, len(gone)
+        return moves, len(gone)
 
 
-def _side(place: Place) -> Label | None:
-    return SPAM if place.junked else _AT_SET_UP.get(Role[place.role])
-
-
-def _moved(source: Place, place: Place) -> _Meaning:
-    role, side = Role[place.role], _side(source)
-    if source.folder == place.folder and source.digest:
-        return _Meaning(place._replace(junked=source.junked))
-    if role is Role.JUNK:
-        return _Meaning(place, SPAM, side)
-    if role in (Role.HAM, Role.ARCHIVE) or (side == SPAM and role not in (Role.TRASH, Role.UNSURE)):
-        return _Meaning(place, HAM, side)
-    return _Meaning(place._replace(junked=side == SPAM))
-
-
-def _new_or_copied(folder: Folder, place: Place, twins: Sequence[Place], *, marked: bool) -> _Meaning | None:
-    """The meaning of a file that nothing left for, or None for new mail in the inbox."""
-    originals = [twin for twin in twins if twin.route == place.route and twin.folder != folder.name and not twin.gone]
-    if folder.role is Role.INBOX and not any(_is_users_copy(folder, place, twin) for twin in originals):
-        return None
-    if folder.role not in (Role.HAM, Role.JUNK):
-        return _Meaning(place._replace(is_copy=bool(originals)))
-    if marked and not originals:  # Sieve filed it here because a filter said so
-        return _Meaning(place)
-    # A mail client may copy now and delete much later. In plain folders, the message is just in both.
-    left = next((twin for twin in originals if folder.is_maildir and twin.role != place.role), None)
-    return _Meaning(place, _AT_SET_UP[folder.role], left and _side(left))
-
-
-def _came_from_client(folder: Folder, place: Place) -> bool:
-    return ",U=" in place.name or "S" in folder.flags(place.name)
-
-
-def _is_users_copy(folder: Folder, place: Place, twin: Place) -> bool:
-    """Whether a file in a Maildir's inbox is the first half of a move, rather than a second delivery."""
-    return folder.is_maildir and (twin.inode == place.inode or bool(place.route and _came_from_client(folder, place)))
+def _size_and_second(place: Place) -> tuple[int, int]:
+    """All that is known of a file that left before it was first read."""
+    return place.size, place.mtime // 10**9

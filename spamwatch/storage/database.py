@@ -38,11 +38,11 @@ CREATE TABLE tokens (id INTEGER PRIMARY KEY, hashes BLOB NOT NULL);  -- little-e
 CREATE TABLE places (          -- see Place
     folder BLOB NOT NULL, key BLOB NOT NULL, name BLOB NOT NULL, role TEXT NOT NULL,
     size INTEGER NOT NULL, mtime INTEGER NOT NULL, inode INTEGER NOT NULL,
-    digest BLOB, route INTEGER NOT NULL, junked INTEGER NOT NULL, is_copy INTEGER NOT NULL,
-    gone INTEGER NOT NULL, source BLOB,
+    digest BLOB, route INTEGER NOT NULL, junked INTEGER NOT NULL, copy_until INTEGER NOT NULL,
+    gone INTEGER NOT NULL, noticed INTEGER NOT NULL, source BLOB,
     PRIMARY KEY (folder, key)
 ) WITHOUT ROWID;
-CREATE INDEX places_by_digest ON places (digest);
+CREATE INDEX places_by_digest ON places (digest, route, gone, copy_until);
 CREATE INDEX places_gone ON places (digest) WHERE gone > 0;
 CREATE INDEX places_in_transit ON places (folder) WHERE source IS NOT NULL;
 CREATE TABLE sent (message_id INTEGER PRIMARY KEY);  -- hashes
@@ -56,12 +56,14 @@ class Database:
     def __init__(self, path: Path, *, create: bool, patience: float) -> None:
         """Without `create`, a ledger that does not exist reads as an empty one."""
         self.path = path
+        self._inode = 0
         self._durable: bool | None = None
         try:
             if create and not path.exists():
                 _create(path)
             if path.exists():
                 _check_size(path)
+                self._inode = path.stat().st_ino
                 uri = f"{path.as_uri()}?mode=rw"
                 self._connection = sqlite3.connect(uri, uri=True, timeout=patience, isolation_level=None)
             else:
@@ -79,6 +81,9 @@ class Database:
         except SpamwatchError:
             self.close()
             raise
+
+    def was_replaced(self) -> bool:
+        return not self.path.exists() or self.path.stat().st_ino != self._inode
 
     def close(self) -> None:
         self._connection.close()

@@ -208,3 +208,22 @@ def test_systemd_hears_of_every_state(home):
         daemon.process.terminate()
         hear(b"STOPPING=1")
     assert daemon.process.wait(30) == 0
+
+
+def test_a_second_delivery_is_no_rescue_when_the_daemon_has_just_made_junk(maildir_home, maildir):
+    shutil.rmtree(maildir / ".Junk")
+    daemon = maildir_home.start()
+    raw = letter("spam", Received="by mx id 1")
+    for times in (1, 2):
+        deliver(maildir, raw)
+        daemon.wait_for("-> .Junk/", times)
+
+
+def test_sighup_while_the_maildir_is_missing_does_not_stop_the_daemon(maildir_home, maildir):
+    daemon = maildir_home.start()
+    away = maildir.rename(maildir.with_name("away"))
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.wait_for("keeping the old config")
+    away.rename(maildir)
+    deliver(maildir, letter("spam"))
+    daemon.wait_for("-> .Junk/")

@@ -2,9 +2,11 @@ import os
 import random
 import selectors
 import socket
+import sqlite3
 import tempfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -118,3 +120,14 @@ def test_the_user_header_picks_a_known_mailbox_and_is_never_a_path(new_home, tmp
         told = request("TELL", letter("spam"), f"User: {user}", "Message-class: spam", "Set: local")
         assert b"EX_NOUSER" in ask(address, told)
     assert os.listdir(host.path / "state/mailboxes") == ["ann"]
+
+
+def test_a_busy_ledger_delays_the_record_but_not_the_verdict(home, address):
+    daemon = home.start("--spamd", address)
+    raw = letter("spam")
+    with closing(sqlite3.connect(home.state / "ledger.sqlite")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert b"Spam: True" in ask(address, request("CHECK", raw))
+    daemon.wait_for("working again")
+    (home.spam / "delivered").write_bytes(raw)
+    assert "Nothing new" in home.run("retrain").out

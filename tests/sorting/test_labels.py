@@ -1,5 +1,6 @@
 """What counts as a label in plain folders."""
 
+import os
 import shutil
 
 from support import letter, mail_in
@@ -143,3 +144,14 @@ def test_an_mbox_in_a_labelled_folder_is_learnt_message_by_message(empty):
     (empty.spam / "old").write_bytes(b"".join(b"From - Mon Jan  4 10:00:00 2027\n" + letter("spam") for _ in range(4)))
     assert "0 ham and 4 spam" in empty.run("retrain").out
     assert "Nothing new" in empty.run("retrain").out
+
+
+def test_a_folder_that_is_unmounted_for_a_while_teaches_nothing(home):
+    home.drop("ours", letter("spam"))
+    home.run("run", "--once")
+    away = home.spam.rename(home.path / "away")
+    home.spam.mkdir()
+    os.utime(home.spam, (5, 5))
+    home.run("retrain")
+    away.rename(home.spam)
+    assert "Nothing new" in home.run("retrain").out

@@ -131,3 +131,48 @@ def test_a_dry_run_shows_and_changes_nothing(new_home, maildir):
     daemon.wait_for("would move")
     assert daemon.stop() == 0
     assert snapshot() == before
+
+
+def test_emptying_junk_does_not_make_a_sieve_copy_a_rescue(box, maildir):
+    raw = letter("spam", Received="by mx id 1")
+    original = junked(box, maildir, raw)
+    deliver(maildir / ".Work", raw)
+    catch_up(box)
+    original.unlink()
+    assert catch_up(box) == (0, 0, 0)
+
+
+def test_a_delivery_that_is_linked_into_two_folders_is_judged(box, maildir):
+    filed = deliver(maildir / ".Work", letter("spam"))
+    catch_up(box)
+    os.link(filed, maildir / "new/linked")
+    assert catch_up(box) == (0, 0, 0)
+    assert (maildir / ".Junk/new/linked").exists()
+
+
+def test_renaming_or_replacing_junk_teaches_nothing(new_home, maildir):
+    (maildir / ".Junk").rename(maildir / ".Spam")
+    home = new_home().init("--maildir", maildir)
+    deliver(maildir, letter("spam"))
+    catch_up(home)
+    (maildir / ".Spam").rename(maildir / ".Rubbish")
+    home.configure("junk: Rubbish")
+    assert catch_up(home) == (0, 0, 0)
+    home.config.write_text(home.config.read_text().replace("junk: Rubbish", ""))
+    assert catch_up(home) == (0, 0, 0)
+
+
+def test_another_maildir_under_the_same_config_is_set_up_anew(box, maildir):
+    maildir.rename(maildir.with_name("Old"))
+    old_mail = deliver(make_maildir(maildir), letter("spam"), "cur", ":2,S")
+    box.run("run", "--once")
+    assert old_mail.exists()
+
+
+def test_one_of_many_identical_messages_can_be_rescued(box, maildir):
+    raw = letter("spam")
+    copies = [deliver(maildir, raw) for _ in range(200)]
+    assert catch_up(box) == (0, 0, 0)
+    rescued = move(maildir / ".Junk/new" / copies[77].name, maildir, "new")
+    assert catch_up(box) == (1, 0, 1)
+    assert rescued.exists()
