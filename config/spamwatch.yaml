@@ -11,7 +11,7 @@ spam: spam
 # Or, instead of the folders above, a Maildir, or a pattern such as /var/vmail/*/*/Maildir.
 # maildir: ~/Maildir
 # Its special folders are found by their usual names. Others can be named here.
-# junk: Quarantine
+# junk: Rubbish
 # trash: Old
 # sent: Outgoing
 # drafts: Unfinished

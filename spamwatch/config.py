@@ -52,7 +52,7 @@ def default_folder() -> Path:
 
 
 def load(path: Path) -> Config:
-    path = _path(str(path), Path(), follow=False)
+    path = Path(os.path.abspath(path))
     if path.is_dir():
         path /= FILE_NAME
     try:
@@ -63,23 +63,16 @@ def load(path: Path) -> Config:
     return _parse(source, path)
 
 
-def create(path: Path, maildir: str | None) -> Config:
-    """Write the commented example at `path`, which must not exist."""
+def example(path: Path, maildir: str | None) -> tuple[Config, str]:
+    """The commented example, as settings and as text, for a config at `path`."""
     text = (shipped("config") / FILE_NAME).read_text("utf-8")
     if maildir:
         value = yaml.safe_dump(
-            str(_path(maildir, Path(), follow=False)), allow_unicode=True, default_style='"', width=4096
+            os.path.abspath(os.path.expanduser(maildir)), allow_unicode=True, default_style='"', width=4096
         )
         text = re.sub(r"(?m)^(?=(inbox|ham|spam):)", "# ", text)
         text = text.replace("# maildir: ~/Maildir", f"maildir: {value.strip()}")
-    config = _parse(text.encode(), _path(str(path), Path(), follow=False))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
-        raise SpamwatchError(f"{path}: exists and was left as it is; edit it, or choose another folder") from None
-    return config
+    return _parse(text.encode(), Path(os.path.abspath(path))), text
 
 
 def parse_address(text: str, base: Path) -> Address:
@@ -87,6 +80,8 @@ def parse_address(text: str, base: Path) -> Address:
         if not 0 < int(found[2]) < 65536:
             raise ValueError("must have a port from 1 to 65535")
         return found[1] or "127.0.0.1", int(found[2])
+    if re.fullmatch(r"localhost|[0-9.]+|[^/]*:[^/]*", text):
+        raise ValueError("must be a socket's path, a port, or HOST:PORT")
     return _path(text, base, follow=False)
 
 
@@ -170,7 +165,10 @@ def _list(value: object) -> list[str]:
 
 
 def _path(text: str, base: Path, *, follow: bool = True) -> Path:
-    path = base / os.path.expanduser(text)
+    expanded = os.path.expanduser(re.sub(r"^\$(HOME|\{HOME\})(?=/|$)", "~", text))
+    if expanded.startswith(("~", "$")):
+        raise ValueError(f"starts with {expanded.partition('/')[0]}, which is no home folder; write the path out")
+    path = base / expanded
     return Path(os.path.realpath(path) if follow else os.path.abspath(path))
 
 
@@ -191,7 +189,7 @@ def _switch(value: object) -> bool:
 
 def _senders(value: object) -> frozenset[str]:
     entries = [entry for item in _list(value) for entry in re.split(r"[\s,，;]+", item.lower()) if entry]
-    senders = [re.sub(r"^\*?[@.]", "", entry) for entry in entries]
+    senders = [re.sub(r"^(\*?[@.]|mailto:)", "", entry) for entry in entries]
     for sender in senders:
         if not re.fullmatch(r"([^@<>*\"]+@)?[\w-]+(\.[\w-]+)*", sender) or not re.search("[@.]", sender):
             raise ValueError(f"takes bare addresses and domains, and {sender} is neither")
@@ -209,5 +207,7 @@ def _check_together(config: Config) -> None:
         if path.is_relative_to(other) or other.is_relative_to(path):
             raise SpamwatchError(f"{config.path}: {key} ({path}) and {other_key} ({other}) overlap; keep them apart")
     for key, path in folders:
+        if config.metrics and key != "state" and config.metrics.is_relative_to(path):
+            raise SpamwatchError(f"{config.path}: metrics ({config.metrics}) would be taken for mail in {key}")
         if key not in ("state", "maildir") and path == Path(os.path.realpath(config.path.parent)):
             raise SpamwatchError(f"{config.path}: this file would be taken for mail in {key}; name another folder")

@@ -76,7 +76,7 @@ def classify(paths: tuple[str, ...], as_json: bool, wanted: str | None) -> None:
                     options.complain(f"{where}: read in part: {reading.limit}")
             say(*lines)
     if model.summary.lack and not as_json:
-        options.complain(f"nothing is junked until it has learnt {model.summary.lack}")
+        options.complain(f"nothing is junked until it has learnt {model.summary.lack}; see `spamwatch retrain`")
     sys.exit(bool(errors))
 
 
@@ -96,7 +96,7 @@ def explain(path: str, as_json: bool, wanted: str | None) -> None:
     from spamwatch.sorting.judging import cut_of, judge
     from spamwatch.sorting.reading import weigh
 
-    mailbox = options.one_mailbox(wanted, writable=False)
+    mailbox = options.one_mailbox(wanted, writable=False, needs_config=False)
     model = mailbox.model()
     if path != "-" and not stat.S_ISREG(os.stat(path).st_mode):
         raise SpamwatchError(f"{path}: not a file; explain takes one message, or - for standard input")
@@ -138,6 +138,8 @@ def filter_command(wanted: str | None) -> None:
 
         if unknown := click.get_current_context().args:
             raise SpamwatchError(f"filter does not take {unknown[0]}")
+        if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
+            raise SpamwatchError("headers cannot be added to UTF-16")
         mailbox = options.one_mailbox(wanted, writable=True)
         result = check(raw, mailbox.model(), mailbox.config, mailbox)
         remember(mailbox, result)

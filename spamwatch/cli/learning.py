@@ -18,9 +18,10 @@ if TYPE_CHECKING:
     from spamwatch.sorting.retraining import Report
 
 _SHOWN = 5
+_ONE_PATH = "give --ham or --spam before each path, or name their folder"
 
 
-@click.command()
+@click.command(context_settings=options.TAKES_EXTRAS)
 @ham_option
 @spam_option
 @mailbox_option
@@ -28,12 +29,13 @@ _SHOWN = 5
 def retrain(ham: tuple[str, ...], spam: tuple[str, ...], wanted: str | None) -> None:
     """Learn from the labelled folders, and from any paths given."""
     from spamwatch.sorting import retraining
-    from spamwatch.sorting.mailbox import find_mailboxes
 
+    options.refuse_extras(_ONE_PATH)
     config = options.load_config()
-    mailboxes = (
-        [options.one_mailbox(wanted, writable=True)] if ham or spam else find_mailboxes(config, wanted, writable=True)
-    )
+    if ham or spam:
+        mailboxes = [options.one_mailbox(wanted, writable=True)]
+    else:
+        mailboxes = options.mailboxes_of(config, wanted, writable=True)
     if config.site_ham and wanted is None:
         with options.progress_bar("site model") as progress:
             site = retraining.retrain_site(config, progress)
@@ -48,6 +50,8 @@ def retrain(ham: tuple[str, ...], spam: tuple[str, ...], wanted: str | None) -> 
         say(*(prefix + line for line in _summary(mailbox, report)))
         for cause in report.unread:
             options.complain(f"not read: {cause}")
+        if report.unread_named:
+            raise SpamwatchError("; ".join(report.unread_named[:_SHOWN]))
 
     options.for_each(mailboxes, retrain_one)
 
@@ -57,7 +61,7 @@ def _summary(mailbox: "Mailbox", report: "Report") -> Iterator[str]:
 
     summary = report.summary
     if any(report.learnt.values()):
-        yield "Learnt {ham} ham and {spam} spam, of which {} corrections.".format(
+        yield "Learnt {ham} ham and {spam} spam, {} of them by correction.".format(
             len(report.corrections), **report.learnt
         )
     else:
@@ -94,7 +98,7 @@ def forget(paths: tuple[str, ...], wanted: str | None) -> None:
     sys.exit(bool(errors))
 
 
-@click.command()
+@click.command(context_settings=options.TAKES_EXTRAS)
 @ham_option
 @spam_option
 @click.option("--plot", metavar="FILE", type=Path, help="Draw the scores and the trade-off, as PNG, SVG or PDF.")
@@ -108,6 +112,7 @@ def evaluate(ham: tuple[str, ...], spam: tuple[str, ...], plot: Path | None, as_
     from spamwatch.folders.sources import find_sources
     from spamwatch.sorting import evaluating
 
+    options.refuse_extras(_ONE_PATH)
     if plot:
         from spamwatch.cli import plotting
 
@@ -118,7 +123,7 @@ def evaluate(ham: tuple[str, ...], spam: tuple[str, ...], plot: Path | None, as_
         sources = {
             label: [s for p in paths for s in find_sources(p)] for label, paths in zip(LABELS, (ham, spam), strict=True)
         }
-        config = options.load_config() if options.named_config() or options.config_path().exists() else None
+        config = options.load_config() if options.has_config() else None
         result = evaluating.evaluate(sources, config, None)
     else:
         mailbox = options.one_mailbox(wanted, writable=False)
@@ -139,6 +144,6 @@ def evaluate(ham: tuple[str, ...], spam: tuple[str, ...], plot: Path | None, as_
         if result.own_verdicts:
             say("", f"Left out: {result.own_verdicts} that spamwatch filed itself, which are not your labels.")
         if result.ours.cut == inf:
-            say("", "Nothing is junked with fewer than {ham} ham and {spam} spam to train on.".format(**MINIMUM))
+            say("", "Nothing was junked: three quarters of it is under {ham} ham or {spam} spam.".format(**MINIMUM))
     if plot:
         plotting.draw(result, plot)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -31,8 +31,16 @@ config_option = click.option(
 )
 mailbox_option = click.option("--mailbox", "wanted", metavar="NAME", help="One of several mailboxes.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-ham_option = click.option("--ham", multiple=True, metavar="PATH", help="Good mail: a file, mbox, folder or Maildir.")
-spam_option = click.option("--spam", multiple=True, metavar="PATH", help="Spam, likewise. Both can be repeated.")
+_PATHS: dict[str, Any] = {"multiple": True, "metavar": "PATH", "type": os.path.expanduser}
+ham_option = click.option("--ham", help="Good mail: a file, mbox, folder or Maildir.", **_PATHS)
+spam_option = click.option("--spam", help="Spam, likewise. Both can be repeated.", **_PATHS)
+TAKES_EXTRAS = {"allow_extra_args": True}
+
+
+def refuse_extras(hint: str) -> None:
+    """For a command that `TAKES_EXTRAS`: a shell's pattern gives more arguments than the user meant."""
+    if extras := click.get_current_context().args:
+        raise click.UsageError(f"unexpected argument {printable(extras[0])}; {hint}")
 
 
 def named_config() -> str | None:
@@ -51,10 +59,24 @@ def load_config() -> "Config":
     return config.load(config_path())
 
 
-def one_mailbox(wanted: str | None, *, writable: bool) -> "Mailbox":
+def has_config() -> bool:
+    return bool(named_config()) or config_path().exists()
+
+
+def mailboxes_of(config: "Config", wanted: str | None, *, writable: bool) -> list["Mailbox"]:
     from spamwatch.sorting.mailbox import find_mailboxes
 
-    mailboxes = find_mailboxes(load_config(), wanted, writable=writable)
+    mailboxes = find_mailboxes(config, wanted, writable=writable)
+    if not mailboxes:
+        complain(f"{config.maildir} matches no Maildir yet")
+    return mailboxes
+
+
+def one_mailbox(wanted: str | None, *, writable: bool, needs_config: bool = True) -> "Mailbox":
+    from spamwatch.config import example
+
+    config = load_config() if needs_config or has_config() else example(config_path(), None)[0]
+    mailboxes = mailboxes_of(config, wanted, writable=writable)
     if len(mailboxes) != 1:
         raise SpamwatchError(f"the config matches {len(mailboxes)} mailboxes; choose one with --mailbox NAME")
     click.get_current_context().call_on_close(mailboxes[0].release)

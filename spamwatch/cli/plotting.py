@@ -15,7 +15,7 @@ _HAM, _SPAM, _TEXTBOOK = "#1f77b4", "#d95f02", "#888888"
 def check(path: Path) -> None:
     """Fail before the work rather than after it."""
     if not find_spec("matplotlib"):
-        raise SpamwatchError("--plot needs matplotlib; install it with: pip install matplotlib")
+        raise SpamwatchError("--plot needs matplotlib; install it, or spamwatch with its `plot` extra")
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise SpamwatchError(f"{path}: the name of a plot must end in .png, .svg or .pdf")
     if not path.parent.is_dir():

@@ -1,5 +1,6 @@
 """Commands that set up, run and inspect the service."""
 
+import os
 import shlex
 import sys
 import time
@@ -13,12 +14,14 @@ import click
 from spamwatch.cli import options
 from spamwatch.cli.options import config_option, json_option, mailbox_option, say
 from spamwatch.errors import SpamwatchError
+from spamwatch.labels import LABELS, SPAM
 
 if TYPE_CHECKING:
     from spamwatch.config import Config
+    from spamwatch.folders.layouts import Layout
 
 
-@click.command()
+@click.command(context_settings=options.TAKES_EXTRAS)
 @click.argument("folder", metavar="[DIR]", required=False, type=Path)
 @click.option("--maildir", metavar="PATH", help="Filter this Maildir, or each that a quoted pattern matches.")
 @config_option
@@ -27,21 +30,37 @@ def init(folder: Path | None, maildir: str | None) -> None:
     from spamwatch import config
     from spamwatch.service.opening import initialise
 
-    path = folder.expanduser() / config.FILE_NAME if folder else options.config_path()
+    options.refuse_extras("quote a pattern, so that the shell leaves it alone")
+    path = folder.expanduser() if folder else options.config_path()
+    if path.is_dir() or (folder and path.suffix not in (".yaml", ".yml")):
+        path /= config.FILE_NAME
     settings, mailboxes = initialise(path, maildir)
-    found_anyway = settings.path == options.config_path().absolute()
-    command = "spamwatch" if found_anyway else f"spamwatch --config {shlex.quote(str(settings.path))}"
+    usual = Path(os.environ.get("SPAMWATCH_CONFIG") or config.default_folder() / config.FILE_NAME).absolute()
+    command = "spamwatch" if settings.path == usual else f"spamwatch --config {shlex.quote(str(settings.path))}"
     say(f"Wrote {settings.path}")
     if not maildir:
         say(f"Next: put good mail in {settings.ham} and spam in {settings.spam}, then run: {command} run")
         say(f"It files whatever arrives in {settings.inbox}.")
         return
     if len(mailboxes) == 1:
-        say(f"Spam will move to {mailboxes[0].layout.destination('spam').path}")
+        say(*_roles(mailboxes[0].layout))
     else:
-        say(f"Found {len(mailboxes)} mailboxes.")
-    say("The mail that is there now is training material, and will not move.")
-    say(f"Next: {command} run --dry-run, to watch what it would do; then the same without --dry-run")
+        say(f"The pattern matches {len(mailboxes)} Maildirs now. Others are noticed when they appear.")
+    say(f"Next: {command} run --dry-run, to watch what it would do with new mail; then the same without --dry-run")
+
+
+def _roles(layout: "Layout") -> Iterator[str]:
+    from spamwatch.sorting.meanings import AT_SET_UP
+
+    yield "The mail that is there now will not move. It is training material:"
+    folders = layout.folders()
+    for label in (*LABELS, None):
+        if names := [folder.name for folder in folders if AT_SET_UP.get(folder.role) == label]:
+            yield f"  {label or 'neither':8}{', '.join(names)}"
+    junk = layout.destination(SPAM)
+    yield f"New spam will move to {junk.path}"
+    if junk not in folders:
+        yield "That folder does not exist yet. If your spam is in another, name it as `junk` in the config."
 
 
 @click.command()
@@ -72,13 +91,14 @@ def run(once: bool, dry_run: bool, spamd: str | None, wanted: str | None) -> Non
 
         if once:
             from spamwatch.service.once import file_once
-            from spamwatch.sorting.mailbox import find_mailboxes
             from spamwatch.sorting.retraining import retrain_site
 
             config = load()
             if config.site_ham:
                 retrain_site(config)
-            options.for_each(find_mailboxes(config, wanted, writable=True), lambda box: file_once(box, dry_run=dry_run))
+            options.for_each(
+                options.mailboxes_of(config, wanted, writable=True), lambda box: file_once(box, dry_run=dry_run)
+            )
         else:
             from spamwatch.service.daemon import Daemon
 
@@ -93,10 +113,9 @@ def status(as_json: bool, wanted: str | None) -> None:
     """Show what runs and what has been learnt. Fails if mail is stuck."""
     import json
 
-    from spamwatch.sorting.mailbox import find_mailboxes
     from spamwatch.sorting.status import status_of
 
-    mailboxes = find_mailboxes(options.load_config(), wanted, writable=False)
+    mailboxes = options.mailboxes_of(options.load_config(), wanted, writable=False)
     healthy = True
     for mailbox in mailboxes:
         found = status_of(mailbox)
@@ -110,8 +129,6 @@ def status(as_json: bool, wanted: str | None) -> None:
         if problem := found.get("error") or found.get("stuck"):
             options.complain(problem if "error" in found else f"mail is stuck: {problem}")
             healthy = False
-    if not mailboxes:
-        options.complain("the pattern matches no Maildir yet")
     sys.exit(0 if healthy else 1)
 
 
@@ -132,10 +149,10 @@ def _status_page(found: dict[str, Any]) -> Iterator[str]:
     if "error" in found:
         return
     yield f"Inbox      {found['inbox']}, {found['waiting']} waiting"
-    yield f"Learnt     {found['ham']} ham and {found['spam']} spam, of which {found['corrections']} corrections"
+    yield f"Learnt     {found['ham']} ham and {found['spam']} spam, {found['corrections']} of them by correction"
     if found["own_verdicts"]:
         yield f"           and, provisionally, {found['own_verdicts']} that you left where they were filed"
-    yield f"Retrained  {_when(found['retrained'])}"
+    yield f"Retrained  {_when(found['retrained'])}" + ("" if found["retrained"] else "; run `spamwatch retrain`")
     if found["needs"]:
         yield f"Cut        none: nothing is junked until it has learnt {found['needs']}"
     else:

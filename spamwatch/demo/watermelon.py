@@ -77,7 +77,7 @@ def _split(words: Sequence[str]) -> list[str]:
     values = [value for value in re.split(r"[\s,、]+", text) if value]
     if len(values) != len(_ATTRIBUTES):
         expected = ", ".join(f"{chinese} {english}" for chinese, english in _ATTRIBUTES.items())
-        raise SpamwatchError(f"got {len(values)} values, but a melon has 8: {expected}; give ? for one that is missing")
+        raise SpamwatchError(f"a melon has 8 values, not {len(values)}: {expected}; give ? for one that is missing")
     return values
 
 

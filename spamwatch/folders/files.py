@@ -18,6 +18,7 @@ class Skipped(NamedTuple):
     unfinished: bool = False  # worth another look soon
 
 
+PACKED = "compressed; unpack it first"
 UNREADABLE = "cannot be read"
 STILL_OPEN = Skipped("still being written", unfinished=True)
 UNSETTLED = Skipped("just written", unfinished=True)
@@ -25,6 +26,12 @@ VANISHED = Skipped("vanished")
 A_FOLDER = Skipped("a folder, not a message")
 A_SYMLINK = Skipped("a symlink, not a message")
 A_PIPE = Skipped("a pipe or device, not a message")
+
+
+def is_packed(data: bytes) -> bool:
+    return data.startswith(
+        (b"PK\x03\x04", b"\x1f\x8b\x08", b"\xfd7zXZ\0", b"BZh91AY", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")
+    )
 
 
 def has_writer(descriptor: int) -> bool | None:

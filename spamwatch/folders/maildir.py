@@ -14,6 +14,7 @@ from spamwatch.labels import SPAM, Verdict
 # The first of each that exists is the one that spam moves to.
 _USUAL_NAMES = {
     Role.JUNK: "junk, spam, junk e-mail, junk email, junk mail, junk-e-mail, bulk mail, spamverdacht, "
+    "junkmail, junk_mail, bulk, quarantine, "
     "courrier indésirable, indésirables, pourriel, correo no deseado, posta indesiderata, lixo eletrônico, "
     "ongewenste e-mail, спам, 垃圾邮件, 垃圾郵件, 垃圾箱, 迷惑メール, 스팸, 스팸메일함",
     Role.TRASH: "trash, deleted, deleted items, deleted messages, bin, papierkorb, gelöschte elemente, corbeille, "

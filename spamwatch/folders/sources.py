@@ -1,5 +1,6 @@
 """The messages behind paths that a user names: files, mbox files, folders and Maildirs."""
 
+import errno
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 from spamwatch.errors import SpamwatchError
 from spamwatch.folders import mbox
-from spamwatch.folders.files import read_up_to
+from spamwatch.folders.files import PACKED, is_packed, read_up_to
 from spamwatch.folders.folder import Folder, Role
 
 _SPLIT_FROM = 1024 * 1024  # a smaller mbox is read whole
@@ -25,6 +26,8 @@ class Source(NamedTuple):
 
 
 def find_sources(path: str) -> Iterator[Source]:
+    if not path:
+        raise SpamwatchError("a path is empty")
     status = os.stat(path)
     if stat.S_ISDIR(status.st_mode):
         yield from _in_folder(path)
@@ -77,6 +80,8 @@ def read_source(source: Source, limit: int) -> tuple[list[bytes], bool]:
         data = read_up_to(descriptor, min(source.size, limit))
     finally:
         os.close(descriptor)
+    if not source.start and is_packed(data):
+        raise OSError(errno.EINVAL, PACKED, source.path)
     return split_source(source.path, data, source.kind)
 
 

@@ -20,6 +20,7 @@ _USUAL = {"from", "to", "subject", "date", "received", "message-id", "return-pat
 _USUAL_LINE = re.compile(rf"^(?:{'|'.join(_USUAL)})[ \t]*:", re.IGNORECASE | re.MULTILINE)
 _SPACE_BEFORE_COLON = re.compile(r"^([\w-]+)[ \t]+:", re.ASCII | re.MULTILINE)
 _HEADER_OR_REST = re.compile(r"([!-9;-~]++:.*+(?:\n[ \t].*+)*+\n?)|(?s:.+)")
+_MARKS = re.compile(r"(?:X-Spam-\w+:.*\n)+")
 _STRAY_LINE = re.compile(r"\n(?![!-9;-~]+:|[ \t]|\Z)")
 _PARAMETER = re.compile(r'(?:[^;"]++|"[^"]*"|")++')
 _ENCODED_WORD = r"=\?[^?\s]+\?[BbQq]\?[^?]*\?="
@@ -66,7 +67,8 @@ def parse_block(block: bytes, *, whole_message: bool) -> tuple[Headers, bytes]:
         mended = _STRAY_LINE.sub("\n ", _SPACE_BEFORE_COLON.sub(r"\1:", "\n" + text[:end]))
         headers, rest = _parse(re.sub(r"\A(\n[ \t].*)*\n", "", mended) + text[end:])
     if whole_message and not any(name in _USUAL for name, _ in headers):
-        return [], block
+        marks = _MARKS.match(text)  # which `filter` puts on bare text too
+        return _parse(marks[0])[0] if marks else [], block[marks.end() if marks else 0 :]
     return headers, raw_bytes(rest)
 
 

@@ -48,5 +48,6 @@ def report_lines(report: Report) -> list[str]:
     lines = [f"learnt {label}: {name}" for name, label in report.corrections]
     lines += [f"left in place: {cause}" for cause in report.unread[:20]]
     if report.retrained:
-        lines.append("retrained on {ham} ham and {spam} spam".format(**report.summary.examples))
+        own = f", {report.summary.own_verdicts} of them provisional" if report.summary.own_verdicts else ""
+        lines.append("retrained on {ham} ham and {spam} spam".format(**report.summary.examples) + own)
     return lines

@@ -26,6 +26,8 @@ def file_once(mailbox: Mailbox, *, dry_run: bool) -> None:
         inbox, folders = mailbox.layout.inbox, mailbox.layout.folders()
         look = Look(mailbox, folders)
         names = compare(mailbox, inbox, contents=False).new
+        if dry_run and not names:
+            station.log("there is no new mail, so nothing would move")
         # The ledger keeps the tokens of the latest verdicts only, so the others need not be sent to it.
         for batch in read_folders({inbox: names}, mailbox.model(), mailbox.local, 3 * examples.MAX_VERDICTS):
             station.file(look, batch)

@@ -2,31 +2,41 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from spamwatch import config as configuration
 from spamwatch.config import Config
+from spamwatch.errors import SpamwatchError
 from spamwatch.folders.folder import OpenFolder
 from spamwatch.labels import HAM, SPAM, UNSURE
 from spamwatch.sorting.filing import recover
-from spamwatch.sorting.mailbox import Mailbox, find_mailboxes, site_model_file
-from spamwatch.sorting.setting_up import set_up
+from spamwatch.sorting.mailbox import Mailbox, find_mailboxes
+from spamwatch.sorting.setting_up import set_up, set_up_time
 from spamwatch.sorting.status import note_trouble
 from spamwatch.storage.database import make_private
 
 
 def initialise(path: Path, maildir: str | None) -> tuple[Config, list[Mailbox]]:
     """Write a config and prepare its mailboxes. If that fails, no config is left to stand in the way of another try."""
-    config = configuration.create(path, maildir)
+    config, text = configuration.example(path, maildir)
+    if path.exists():
+        raise SpamwatchError(f"{path}: exists and was left as it is; edit it, or choose another folder")
+    if (path.parent / "cur").is_dir():
+        raise SpamwatchError(f"{path.parent}: a Maildir cannot hold the config; if you meant a pattern, quote it")
+    mailboxes = find_mailboxes(config, writable=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch(exist_ok=False)
     try:
-        mailboxes = find_mailboxes(config, writable=True)
-        make_private(config.state)
+        path.write_text(text, "utf-8")
+        set_up_time(config)
         for mailbox in mailboxes:
-            _create_folders(mailbox)
-            set_up(mailbox, at_init=True)
+            # Of many mailboxes, one that cannot be read is left for the daemon to report and try again.
+            with suppress(OSError) if len(mailboxes) > 1 else nullcontext():
+                _create_folders(mailbox)
+                set_up(mailbox, at_init=True)
             mailbox.rest()
     except BaseException:
         path.unlink()
@@ -59,8 +69,8 @@ def rehearsal(config: Config, wanted: str | None) -> Iterator[Config]:
     """The same settings on a throwaway copy of the state, with nothing served or published."""
     with TemporaryDirectory() as folder:
         copy = replace(config, state=Path(folder), spamd=None, metrics=None)
-        with suppress(FileNotFoundError):
-            shutil.copy(site_model_file(config).path, copy.state)
+        for path in filter(Path.is_file, config.state.glob("*")):
+            shutil.copy2(path, copy.state)
         for mailbox in find_mailboxes(config, wanted, writable=False):
             state = copy.state / mailbox.state.relative_to(config.state)
             make_private(state)

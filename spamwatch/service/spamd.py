@@ -11,6 +11,7 @@ from pathlib import Path
 
 from spamwatch.config import Address
 from spamwatch.errors import SpamwatchError
+from spamwatch.service import journal
 from spamwatch.service.answering import Answerer
 from spamwatch.service.protocol import Receiver, RefusalError
 
@@ -37,13 +38,14 @@ class Server:
         self._selector = selector
         self._clients: set[_Client] = set()
         self._held = 0
+        where = address if isinstance(address, Path) else "{}:{}".format(*address)
         try:
             self._listener = _listen_on_path(address, group) if isinstance(address, Path) else _listen_on_port(address)
         except OSError as error:
-            where = address if isinstance(address, Path) else "{}:{}".format(*address)
             raise SpamwatchError(f"{where}: cannot serve spamd there: {error.strerror or error}") from None
         self._listener.setblocking(False)
         selector.register(self._listener, selectors.EVENT_READ, self._accept)
+        journal.log(f"serving spamd on {where}")
 
     def close(self) -> None:
         for client in list(self._clients):

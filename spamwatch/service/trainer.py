@@ -84,7 +84,9 @@ class Trainers:
             return None
         command = [sys.executable, "-P", "-m", "spamwatch.service.trainer", str(os.getpid())]
         try:
-            trainer = _Trainer(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+            trainer = _Trainer(
+                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0)
+            )
         except OSError as error:
             name = next(iter(self._queue))
             self._on_answer(self._queue.pop(name), SpamwatchError(describe(error)))

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from math import inf, nextafter
+from math import inf
 from typing import NamedTuple
 
 from spamwatch.config import Config
@@ -43,7 +43,7 @@ def judge(readings: Sequence[Reading], model: Model, config: Config, ledger: Led
         score = reading.score
         if ruling := _rule(reading, config, entries, sent):
             label, reason = ruling
-            score = max(score, cut if cut < inf else _NOMINAL_CUT) if label == SPAM else min(score, nextafter(0, -1))
+            score = max(score, cut if cut < inf else _NOMINAL_CUT) if label == SPAM else min(score, 0.0)
             judgements.append(Judgement(label, score, reason))
         elif lack:
             judgements.append(Judgement(UNSURE, score, f"too little training: it needs {lack}"))

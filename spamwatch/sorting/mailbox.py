@@ -127,6 +127,7 @@ def find_mailboxes(config: Config, wanted: str | None = None, *, writable: bool)
 
 def match_name(wanted: str, names: list[str]) -> str | None:
     """The mailbox that a name or an address means: `ann@example.org` is `example.org/ann`. It is never a path."""
+    wanted = wanted.rstrip("/")
     if wanted in names:
         return wanted
     user, at, domain = wanted.lower().rpartition("@")

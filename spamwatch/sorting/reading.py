@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from spamwatch.errors import SpamwatchError, describe
 from spamwatch.folders import mbox
-from spamwatch.folders.files import Skipped, read_file
-from spamwatch.folders.folder import Folder, OpenFolder, Stamp
+from spamwatch.folders.files import PACKED, Skipped, is_packed, read_file
+from spamwatch.folders.folder import Folder, OpenFolder, Role, Stamp
 from spamwatch.folders.sources import Source, find_sources, read_source
 from spamwatch.mail import MAX_SIZE
 from spamwatch.mail.identity import Identity
@@ -113,6 +113,8 @@ def read_names(
             result = OUT_OF_TIME if late else read_file(opened, name, MAX_SIZE + 1, local=local)
             if isinstance(result, Skipped):
                 skipped.append((name, result))
+            elif folder.role is not Role.INBOX and is_packed(result[0]):
+                skipped.append((name, Skipped(PACKED)))
             elif not folder.is_maildir and mbox.may_be_mbox(name, result[0]) and len(mbox.split(result[0])) > 1:
                 skipped.append((name, AN_MBOX))
             else:

@@ -1,5 +1,6 @@
 """Bringing a mailbox's model, or the site's, up to date."""
 
+import os
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -8,6 +9,7 @@ from hashlib import sha256
 from heapq import heappush, heappushpop
 
 from spamwatch.config import Config
+from spamwatch.errors import SpamwatchError
 from spamwatch.folders.sources import Source, find_sources
 from spamwatch.labels import HAM, LABELS, SPAM, Label
 from spamwatch.mail import TOKENIZER
@@ -30,6 +32,7 @@ class Report:
     corrections: list[tuple[str, str]] = field(default_factory=list)  # name and label
     in_both: list[str] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)  # path and cause
+    unread_named: list[str] = field(default_factory=list)  # the same, for the paths that the user named
     paths: dict[str, str] = field(default_factory=dict)  # of the summary's misplaced messages
 
 
@@ -37,6 +40,9 @@ def retrain(
     mailbox: Mailbox, named: Mapping[Label, Sequence[str]] | None = None, progress: Progress = no_progress
 ) -> Report:
     """Learn from the folders and from the named paths, and rebuild the model if that changed anything."""
+    for path in (path for paths in (named or {}).values() for path in paths):
+        if path and mailbox.config.state.is_relative_to(os.path.realpath(path)):
+            raise SpamwatchError(f"{path}: holds spamwatch's own state; name a folder that holds only mail")
     sources = {label: [s for path in paths for s in find_sources(path)] for label, paths in (named or {}).items()}
     mailbox.ledger.database.check()
     look = Look(mailbox, mailbox.layout.folders(), progress)
@@ -45,15 +51,17 @@ def retrain(
     unread = [f"{folder.path}/{name}: {why.why}" for folder, name, why in look.skipped]
     look.teacher.next_round()
     paths: dict[bytes, str] = {}
+    errors: list[str] = []
     for label in LABELS:
         if named and sources.get(label):
-            paths |= _teach(look, label, sources[label], set(named[label]), unread.append, progress)
+            paths |= _teach(look, label, sources[label], set(named[label]), errors.append, progress)
     report = update_model(mailbox)
     report.learnt, report.in_both, report.unread = look.teacher.learnt, look.teacher.in_both, unread
+    report.unread_named = errors
     report.corrections = [(event.name, event.label) for event in look.teacher.corrections]
     for digest in (bytes.fromhex(digest) for digest, _ in report.summary.misplaced):
-        if path := mailbox.path_of(digest) or paths.get(digest):
-            report.paths[digest.hex()] = path
+        if where := mailbox.path_of(digest) or paths.get(digest):
+            report.paths[digest.hex()] = where
     return report
 
 

@@ -10,7 +10,7 @@ from spamwatch.sorting.reading import Reading
 from spamwatch.storage.ledger import BY_USER, Entry, Event, Ledger, Origin
 
 FEW = 3  # lessons that count as singled out, if none came just before them
-_PAUSE = 2.0
+_PAUSE = 0.3  # seconds; the daemon sees a bulk copy as single files in quick succession
 
 
 class Lesson(NamedTuple):
@@ -41,7 +41,7 @@ class Teacher:
             return
         ledger, now = self._ledger, time.time()
         entries = ledger.entries([lesson.reading.identity.digest for lesson in lessons])
-        after_pause = len(lessons) <= FEW and not 0 <= now - (ledger.database.fact("taught") or now) < _PAUSE
+        after_pause = len(lessons) <= FEW and not 0 <= now - (ledger.database.fact("last singled") or 0) < _PAUSE
         written = {}
         corrections = []
         for lesson in lessons:
@@ -68,12 +68,13 @@ class Teacher:
             entries[digest] = Entry(digest, label, origin, first if reverses else label, when)
             written[digest] = entries[digest], lesson.reading.tokens
             self.learnt[label] += 1
-            if reverses:
+            if reverses or (old and old.origin == Origin.CORRECTED):
                 corrections.append(Event(now, "correction", lesson.name, label, None))
         if written:
             ledger.write(list(written.values()), TOKENIZER)
             ledger.add_events(corrections)
-            ledger.database.set_fact("taught", now)
+            if lessons[0].alone:
+                ledger.database.set_fact("last singled", now)
             ledger.note_change()
             self.corrections += corrections
 

@@ -152,7 +152,7 @@ class Database:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, 0):
             return _damaged(self.path, str(error))
-        return SpamwatchError(f"{self.path}: {error}")
+        return SpamwatchError(f"{self.path}: {error}" + ("; is the disk full?" if code == sqlite3.SQLITE_IOERR else ""))
 
 
 def _damaged(path: Path, how: str) -> LedgerError:

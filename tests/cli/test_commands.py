@@ -1,3 +1,4 @@
+import gzip
 import os
 import pty
 import signal
@@ -113,7 +114,7 @@ def test_filter_marks_and_its_verdict_is_no_label(home):
     (home.spam / "a").write_bytes(b"Received: by lda\nDelivered-To: ann\n" + marked)
     assert "Nothing new" in home.run("retrain").out
     (home.spam / "a").rename(home.ham / "a")
-    assert "1 ham and 0 spam, of which 1 corrections" in home.run("retrain").out
+    assert "1 ham and 0 spam, 1 of them by correction" in home.run("retrain").out
 
 
 def test_filter_passes_mail_through_on_any_failure(home):
@@ -123,3 +124,29 @@ def test_filter_passes_mail_through_on_any_failure(home):
         done = home.run("filter", *arguments, stdin=raw)
         assert done.stdout == raw
         assert "passed through unchanged" in done.err
+
+
+def test_filters_verdict_on_bare_text_is_no_label(home):
+    text = b"winner lottery pills casino\nbonus prize cheap jackpot\n"
+    home.configure("caution: -3")
+    marked = home.run("filter", stdin=text).stdout
+    assert marked.startswith(b"X-Spam-Flag: YES")
+    (home.spam / "a").write_bytes(marked)
+    assert "Nothing new" in home.run("retrain").out
+
+
+def test_what_is_not_mail_is_not_learnt(empty, tmp_path):
+    (tmp_path / "mail.gz").write_bytes(gzip.compress(letter("spam")))
+    assert "unpack it first" in empty.run("retrain", "--spam", tmp_path / "mail.gz", code=1).err
+    assert "own state" in empty.run("retrain", "--ham", empty.path, code=1).err
+    (tmp_path / "mail.gz").rename(empty.spam / "mail.gz")
+    assert "unpack it first" in empty.run("retrain").err
+    assert (empty.status()["ham"], empty.status()["spam"]) == (0, 0)
+
+
+def test_an_unquoted_pattern_writes_nothing(new_home, tmp_path):
+    first, second = make_maildir(tmp_path / "ann"), make_maildir(tmp_path / "bob")
+    home = new_home()
+    assert "quote" in home.run("init", "--maildir", first, second, code=1).err
+    assert "quote" in home.run("init", home.path, "--maildir", first, second, code=2).err
+    assert not list(tmp_path.rglob("*.yaml"))

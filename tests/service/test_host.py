@@ -77,7 +77,7 @@ def test_a_symlink_reaches_nobody_elses_mail(host, vmail, link):
     deliver(ann, letter("spam"))
     shutil.rmtree(ann / link, ignore_errors=True)
     (ann / link).symlink_to({"new/loot": secret, ".Loot": bob}.get(link, bob / link))
-    code = {".Junk/new": 1, ".Junk": 1, ".": 1}.get(link, 0)
+    code = 0 if "loot" in link.lower() else 1
     host.run("run", "--once", "--mailbox", "example.org/ann", code=code)
     assert (mail_in(bob), mail_in(bob / ".Junk")) == before
 

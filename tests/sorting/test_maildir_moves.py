@@ -176,3 +176,11 @@ def test_one_of_many_identical_messages_can_be_rescued(box, maildir):
     rescued = move(maildir / ".Junk/new" / copies[77].name, maildir, "new")
     assert catch_up(box) == (1, 0, 1)
     assert rescued.exists()
+
+
+def test_old_mail_stays_under_a_config_written_by_hand(new_home, maildir):
+    old_spam, home = deliver(maildir, letter("spam")), new_home()
+    home.path.mkdir()
+    home.config.write_text(f"maildir: {maildir}")
+    assert catch_up(home) == (1, 0, 0)
+    assert old_spam.exists()
