@@ -24,7 +24,7 @@ _SMALLEST_STEP = 0.01
 _SETTLED = 5.0  # an example this far on its own side has nothing to teach, and is not visited again
 _SMALLEST_WEIGHT = 0.05  # dropping smaller ones shrinks the model and changes no figure
 _INSIST_MARGIN = 1.5  # how far past the cut a correction is pushed, so that its near copies get past too
-_INSIST_STEPS = 12
+_MOST_INSISTED = 20  # counts; two corrections that contradict each other would otherwise outbid all other mail
 
 
 class Example(NamedTuple):
@@ -62,10 +62,8 @@ def _mixed_order(is_spam: NDArray[np.bool_], seed: int) -> list[int]:
     """A shuffle with both classes spread evenly, since a run of one class would make all mail look like it."""
     places = np.zeros(len(is_spam))
     for members in (np.flatnonzero(is_spam), np.flatnonzero(~is_spam)):
-        scrambled = (np.arange(len(members), dtype=np.uint64) + np.uint64(seed * 1_000_003 + 1)) * np.uint64(
-            0x9E3779B97F4A7C15
-        )
-        scrambled = (scrambled ^ scrambled >> 32) * np.uint64(0xD6E8FEB86659FD93)
+        scrambled = (np.arange(len(members), dtype=np.uint64) + (seed * 1_000_003 + 1)) * 0x9E3779B97F4A7C15
+        scrambled = (scrambled ^ scrambled >> 32) * 0xD6E8FEB86659FD93
         places[members[scrambled.argsort()]] = (np.arange(len(members)) + 0.5) / max(1, len(members))
     order: list[int] = places.argsort(kind="stable").tolist()
     return order
@@ -113,7 +111,7 @@ class _Counts:
         """Count an example again until it is well on its own side of the cut. Its rarest tokens move the most."""
         cut = cut if cut < np.inf else 0
         wanted = _INSIST_MARGIN + (cut if self._examples[index].is_spam else -cut)
-        for _ in range(_INSIST_STEPS):
+        while self._added[index] < _MOST_INSISTED:
             margin, row, both = self._margin(index, 0)
             if margin >= wanted:
                 return
