@@ -11,7 +11,7 @@ from math import inf
 
 from spamwatch.config import Config
 from spamwatch.errors import SpamwatchError, describe
-from spamwatch.folders.layouts import is_pattern
+from spamwatch.folders.layouts import ONLY_MAILBOX, is_pattern
 from spamwatch.service import journal, systemd
 from spamwatch.service.answering import Answerer
 from spamwatch.service.metrics import Metrics, Tally
@@ -118,7 +118,7 @@ class Daemon:
             self._server.close()
             self._server = None
         if config.spamd:
-            find = self._find_user if many else lambda _: self._wake(next(iter(self._tended.values())))
+            find = self._find_user if many else lambda _: self._find_user(ONLY_MAILBOX)
             answerer = Answerer(config, find, site_model_file(config), self._tally)
             self._server = self._server or Server(self._selector, config.spamd, config.spamd_group, answerer)
             self._server.answerer = answerer

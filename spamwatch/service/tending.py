@@ -5,6 +5,7 @@ from collections import deque
 from math import inf
 
 from spamwatch.errors import LedgerError, SpamwatchError, describe
+from spamwatch.folders.folder import Folder
 from spamwatch.service import journal
 from spamwatch.service.metrics import Tally
 from spamwatch.service.opening import open_for_filing
@@ -31,7 +32,7 @@ class Tended:
         self.station = Station(mailbox, tally, dry_run=dry_run)
         self.trained: float | None = None
         self.is_open = False
-        self._sweeper = Sweeper(mailbox, watcher, self.station.hint)
+        self._sweeper = Sweeper(mailbox, watcher, self._hint)
         self._trainers, self._tally, self._dry_run = trainers, tally, dry_run
         self._paused_until = self._pause = self._catch_up_until = 0.0
         self._next_look = inf
@@ -46,8 +47,13 @@ class Tended:
         self.is_open = True
         wait = _CATCH_UP_SECONDS if self.mailbox.model_file.path.exists() else _FIRST_MODEL_SECONDS
         self._catch_up_until = time.monotonic() + wait
-        self._sweeper.sweep()
         self._request(look=True)
+        self._sweeper.sweep()
+
+    def _hint(self, folder: Folder, name: str) -> None:
+        if self._catch_up_until and not self.station.hints:  # mail is now waiting for the trainer
+            self._trainers.hurry(self.mailbox.name)
+        self.station.hint(folder, name)
 
     def close(self) -> None:
         self._sweeper.close()

@@ -54,11 +54,13 @@ class Trainers:
     def request(self, job: Job) -> None:
         """A lesson goes before routine looks."""
         old = self._queue.get(job.name)
-        merged = job._replace(look=job.look or bool(old and old.look))
-        if job.look:
-            self._queue[job.name] = merged
-        else:
-            self._queue = {job.name: merged} | {name: other for name, other in self._queue.items() if name != job.name}
+        self._queue[job.name] = job._replace(look=job.look or bool(old and old.look))
+        if not job.look:
+            self.hurry(job.name)
+
+    def hurry(self, name: str) -> None:
+        """Put a mailbox's job first, or next to the site model's, which it may depend on."""
+        self._queue = {first: self._queue[first] for first in (SITE, name) if first in self._queue} | self._queue
 
     def tend(self) -> float:
         """Hand out jobs and dismiss idle trainers. Return how long this can wait before it is called again."""
