@@ -8,9 +8,11 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from email.message import EmailMessage
 from itertools import count
 from pathlib import Path
+from zlib import crc32
 
 import pytest
 
@@ -25,11 +27,19 @@ _WORDS = {
     "guaranteed discount viagra inheritance unclaimed exclusive miracle investment refinance offer cash free act",
 }
 _serial = count()
+_letters = Counter()
+
+
+def _next_seed():
+    """Each test gets the same messages on every run."""
+    test = os.environ.get("PYTEST_CURRENT_TEST", "")
+    _letters[test] += 1
+    return f"{crc32(test.encode()):x}-{_letters[test]}"
 
 
 def letter(kind, seed=None, *, body=None, **headers):
     """A distinct message in the vocabulary of `kind`. Keyword arguments set headers: `In_Reply_To="<a@b>"`."""
-    seed = f"{os.getpid()}-{next(_serial)}" if seed is None else seed
+    seed = _next_seed() if seed is None else seed
     chance = random.Random(f"{kind}{seed}")
     words = _WORDS[kind].split()
     message = EmailMessage()

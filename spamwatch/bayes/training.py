@@ -21,6 +21,7 @@ from spamwatch.bayes.smoothing import laplace
 ALPHA = 0.3
 PASSES = 3  # two ranked 7% worse, and five no better
 _SMALLEST_STEP = 0.01
+_USUAL_OF = 10  # examples in the moving average of a class's margins
 _SETTLED = 5.0  # an example this far on its own side has nothing to teach, and is not visited again
 _SMALLEST_WEIGHT = 0.05  # dropping smaller ones shrinks the model and changes no figure
 _INSIST_MARGIN = 1.5  # how far past the cut a correction is pushed, so that its near copies get past too
@@ -45,13 +46,15 @@ def train(examples: Sequence[Example]) -> Trained:
     counts = _Counts(examples)
     is_spam = np.array([example.is_spam for example in examples], np.bool_)
     insisted = np.array([example.insisted for example in examples], np.bool_)
-    held_out = np.zeros(len(examples))
-    settled = [False] * len(examples)
+    margins = [0.0] * len(examples)
     for seed in range(PASSES):
+        usual = {False: 0.0, True: 0.0}  # a moving average of each class's margins
         for index in _mixed_order(is_spam, seed):
-            if not settled[index]:
-                held_out[index] = counts.visit(index)
-        settled = (np.where(is_spam, held_out, -held_out) > _SETTLED).tolist()
+            side = examples[index].is_spam
+            if margins[index] < _SETTLED:
+                margins[index] = counts.visit(index, usual[side])
+            usual[side] += (margins[index] - usual[side]) / _USUAL_OF
+        held_out = np.where(is_spam, 1, -1) * margins
         cut = choose_cut(held_out[~is_spam], held_out[is_spam])
         for index in np.flatnonzero(insisted).tolist():
             counts.insist(index, cut)
@@ -97,15 +100,15 @@ class _Counts:
         self._table[row] = both
         self._added[index] += amount
 
-    def visit(self, index: int) -> float:
-        """Learn from one example, and return its held-out score."""
-        example = self._examples[index]
+    def visit(self, index: int, usual: float) -> float:
+        """Learn from one example, and return its held-out margin."""
         margin, row, both = self._margin(index, self._added[index])
         step = _sigmoid(-margin) * self._pace[index]
-        step *= 0.5 if example.insisted else _sigmoid(margin + 1)  # mutes mail that is in the wrong folder
+        # Mail far on the wrong side is muted, as misplaced, unless its class usually is: then the model is wrong.
+        step *= 0.5 if self._examples[index].insisted else _sigmoid(margin + 1 - min(0, usual))
         if step > _SMALLEST_STEP:
             self._add(index, step, row, both)
-        return margin if example.is_spam else -margin
+        return margin
 
     def insist(self, index: int, cut: float) -> None:
         """Count an example again until it is well on its own side of the cut. Its rarest tokens move the most."""

@@ -3,12 +3,15 @@ from math import inf
 
 import numpy as np
 import pytest
+from support import letter
 
 from spamwatch.bayes.cut import choose_cut
 from spamwatch.bayes.metrics import Outcome
 from spamwatch.bayes.model import Weights
 from spamwatch.bayes.numbering import number_tokens
 from spamwatch.bayes.training import Example, train
+from spamwatch.mail.message import parse
+from spamwatch.mail.tokens import tokenize
 
 VOCABULARY = np.random.default_rng(0).integers(0, 2**32, 3000, np.uint32)
 
@@ -85,3 +88,18 @@ def test_numbering_gives_each_token_one_number(span):
 
 def test_ranking_error_counts_a_tie_as_half():
     assert Outcome(np.array([0.0, 2.0]), np.array([2.0, 3.0]), 1).roc_error == 12.5
+
+
+@pytest.mark.parametrize("wrong_side", [False, True])
+def test_one_wrong_label_cannot_mute_a_whole_class_wherever_it_falls(wrong_side):
+    def tokens(kind, seeds):
+        return tokenize([parse(letter(kind, seed)) for seed in seeds])
+
+    sides = {False: tokens("ham", range(25)), True: tokens("spam", range(25))}
+    [astray] = tokens("ham" if wrong_side else "spam", [99])
+    ham, spam = tokens("ham", range(30, 40)), tokens("spam", range(30, 40))
+    for place in range(26):
+        known = [Example(row, side) for side in (wrong_side, not wrong_side) for row in sides[side]]
+        known.insert(place, Example(astray, wrong_side))
+        trained = train(known)
+        assert trained.weights.score(ham).max() < 0 < trained.cut < trained.weights.score(spam).min()
