@@ -126,7 +126,7 @@ def explain(path: str, as_json: bool, wanted: str | None) -> None:
 @mailbox_option
 @config_option
 def filter_command(wanted: str | None) -> None:
-    """Copy a message from standard input to standard output, with X-Spam headers."""
+    """Add X-Spam headers to a message in a pipe."""
     import shutil
 
     from spamwatch.mail import MAX_SIZE

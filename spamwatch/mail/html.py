@@ -1,7 +1,7 @@
 """What a reader sees of an HTML part, and the tags and links behind it.
 
-Only a flat scan is needed, and it is linear on any input. Building a tree is not: nesting, repeated attributes
-and unclosed formatting tags each make an HTML5 parser quadratic.
+Only a flat scan is needed, and it is linear on any input. Building a tree is not: deep nesting alone makes an
+HTML5 parser quadratic.
 """
 
 import re

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from spamwatch.storage.database import Database
 
-# As os.fsencode and os.fsdecode, at a third of their cost.
+# As os.fsencode and os.fsdecode, without a Python call for each name.
 _CODEC = sys.getfilesystemencoding(), "surrogateescape"
 _KEEP_GONE = 30 * 86400 * 10**9  # for a folder that is unmounted, or a sync that is interrupted, to come back
 _FEW_TWINS = 8
