@@ -156,6 +156,12 @@ class OpenFolder:
     def last_change(self) -> int:
         return max(os.fstat(self.descriptor(subfolder)).st_mtime_ns for subfolder in self.folder.subfolders)
 
+    def announce_departure(self) -> None:
+        """Dovecot goes on listing a message that has left `new` until it sees `cur` change."""
+        if self.folder.is_maildir:
+            with suppress(OSError):
+                os.utime(self.descriptor("cur"))
+
     def sync(self) -> None:
         for descriptor in self._descriptors.values():
             with suppress(OSError):  # some file systems cannot sync a directory

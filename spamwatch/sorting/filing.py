@@ -73,6 +73,8 @@ def file_mail(look: Look, files: Sequence[Found], model: Model, *, dry_run: bool
             else:
                 failed.append(_place(plan))
 
+        if moves:
+            tracker.open(inbox).announce_departure()
         with ledger.transaction(durable=moves):
             ledger.places.remove(failed)
             record(ledger, [(filed.found.reading, filed.judgement) for filed in outcome.filed])

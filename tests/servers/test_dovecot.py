@@ -1,7 +1,9 @@
 """The daemon on a Maildir that Dovecot serves, seen from a mail client."""
 
+import os
+
 import pytest
-from support import letter
+from support import letter, wait_until
 
 
 def catch_up(imap):
@@ -18,7 +20,7 @@ def test_spam_that_is_dragged_back_stays_and_is_learnt(dovecot, imap, server_hom
     dovecot.deliver(ham)
     dovecot.deliver(spam)
     imap.wait_for("Junk", spam)
-    assert (imap.copies(ham), imap.copies(spam)) == ({"INBOX": 1}, {"Junk": 1})
+    wait_until(lambda: (imap.copies(ham), imap.copies(spam)) == ({"INBOX": 1}, {"Junk": 1}))
     assert labels(server_home) == (25, 25, 0)
 
     imap.drag(spam, "Junk", "INBOX", how)
@@ -50,6 +52,18 @@ def test_flags_and_keywords_survive_although_junk_numbers_them_differently(dovec
 
     imap.add_flags("Junk", spam, "(Another)")  # Dovecot can still extend the list that we added to
     assert dovecot.connect().flags("Junk", spam) == {r"\Flagged", r"\Answered", "Work", "Later", "Another"}
+
+
+def test_junked_mail_leaves_no_ghost_in_a_quiet_inbox(dovecot, imap, server_home):
+    server_home.start()
+    spam = letter("spam")
+    imap.copies(spam)
+    for subfolder in ("new", "cur"):  # Dovecot rescans a folder that changed in the last seconds anyway
+        os.utime(dovecot.maildir / subfolder, (5, 5))
+    imap.copies(spam)
+    dovecot.deliver(spam)
+    imap.wait_for("Junk", spam)
+    wait_until(lambda: imap.copies(spam) == {"Junk": 1}, "for the inbox to lose it", 10)
 
 
 def test_junk_to_trash_teaches_nothing_and_trash_to_inbox_rescues(dovecot, imap, server_home, labels):

@@ -50,6 +50,7 @@ def test_mailboxes_come_and_go_and_the_site_model_serves_a_new_one(host, vmail, 
     wait_until(lambda: is_junked(first))
     daemon.wait_for("[example.org/bob] the mailbox is gone")
     assert host.status("--mailbox", "cat@example.org")["model"] == "site"
+    daemon.wait_for("[example.org/ann] retrained")
     assert daemon.stop() == 0
     metrics = (host.path / "metrics.prom").read_text()
     assert 'spamwatch_verdicts_total{mailbox="example.org/cat",verdict="spam"} 1.0' in metrics
