@@ -168,6 +168,16 @@ class OpenFolder:
                 os.fsync(descriptor)
 
 
+def directories(path: str) -> list[str]:
+    try:
+        if os.stat(path).st_nlink == 2:  # no subfolder links back to it, which spares a listing of all its mail
+            return []
+        with os.scandir(path) as entries:
+            return sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
+    except OSError:
+        return []
+
+
 def _make_like_parent(name: str, parent: int) -> None:
     """A folder that root makes must still belong to the mailbox's owner."""
     with suppress(FileExistsError):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from spamwatch.config import Config
-from spamwatch.folders.folder import Folder, Role
+from spamwatch.folders.folder import Folder, Role, directories
 from spamwatch.folders.maildir import Maildir
 from spamwatch.labels import SPAM, UNSURE, Verdict
 
@@ -44,44 +44,40 @@ class PlainFolders:
 
 def _with_subfolders(folder: Folder) -> Iterator[Folder]:
     yield folder
-    for name in _directories(folder.path):
+    for name in directories(folder.path):
         if not name.startswith(".") and name != "lost+found":
             yield from _with_subfolders(
                 Folder(f"{folder.name}/{name}", folder.role, folder.anchor, (*folder.below, name))
             )
 
 
-def _directories(path: str) -> list[str]:
-    try:
-        if os.stat(path).st_nlink == 2:  # no subfolder links back to it, which spares a listing of all its mail
-            return []
-        with os.scandir(path) as entries:
-            return sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
-    except OSError:
-        return []
-
-
 def is_pattern(path: Path) -> bool:
-    return bool(re.search(r"[*?[]", str(path))) and not path.is_dir()
+    return bool(_wild_parts(path))
+
+
+def _wild_parts(path: Path) -> list[int]:
+    wild = [index for index, part in enumerate(path.parts) if re.search(r"[*?[]", part)]
+    return wild if wild and not path.is_dir() else []
+
+
+def fixed_part(path: Path) -> Path:
+    """All of a path that comes before its first wildcard."""
+    return Path(*path.parts[: min(_wild_parts(path), default=None)])
 
 
 def find_layouts(config: Config) -> dict[str, Layout]:
     """Each mailbox by name. Under a pattern, the name is what the wildcards matched, such as `example.org/ann`."""
     if not config.maildir:
         return {ONLY_MAILBOX: PlainFolders(config)}
-    parts = config.maildir.parts
-    wild = (
-        [index for index, part in enumerate(parts) if re.search(r"[*?[]", part)] if is_pattern(config.maildir) else []
-    )
-    fixed = wild[0] if wild else len(parts)
-    anchor = os.path.join(*parts[:fixed])
+    parts, wild, anchor = config.maildir.parts, _wild_parts(config.maildir), fixed_part(config.maildir)
+    fixed = len(anchor.parts)
     matches: list[tuple[str, ...]] = [()]
     for part in parts[fixed:]:
         matches = [
             (*match, name)
             for match in matches
-            for name in _directories(os.path.join(anchor, *match))
+            for name in directories(os.path.join(anchor, *match))
             if fnmatchcase(name, part) and name.startswith(".") == part.startswith(".")
         ]
-    found = ((match, Maildir.at(anchor, match, config)) for match in matches)
+    found = ((match, Maildir.at(str(anchor), match, config)) for match in matches)
     return {"/".join(match[i - fixed] for i in wild) or ONLY_MAILBOX: maildir for match, maildir in found if maildir}

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Self
 
 from spamwatch.config import Config
-from spamwatch.folders.folder import Folder, Role
+from spamwatch.folders.folder import Folder, Role, directories
 from spamwatch.labels import SPAM, Verdict
 
 # The first of each that exists is the one that spam moves to.
@@ -83,11 +83,7 @@ class Maildir:
         return Folder("/".join(below), role, self._anchor, self._root + below, is_maildir=True)
 
     def _walk(self, below: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
-        try:
-            with os.scandir(os.path.join(self._anchor, *self._root, *below)) as entries:
-                names = sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
-        except OSError:
-            return
+        names = directories(os.path.join(self._anchor, *self._root, *below))
         if below and "cur" in names:
             yield below
         for name in names:

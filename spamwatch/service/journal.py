@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 from spamwatch.errors import printable
+from spamwatch.folders.folder import Role
 from spamwatch.folders.layouts import ONLY_MAILBOX
 from spamwatch.mail.addresses import address
 from spamwatch.sorting.filing import Filed
@@ -24,7 +25,7 @@ def log(*lines: str, mailbox: str = ONLY_MAILBOX) -> None:
 
 def filed_line(filed: Filed) -> str:
     found, judgement = filed.found, filed.judgement
-    if filed.folder.name == "INBOX":
+    if filed.folder.role is Role.INBOX:
         where = "stays"
     else:
         where = f"-> {filed.folder.name}/{'' if filed.name == found.name else filed.name}"
@@ -34,7 +35,7 @@ def filed_line(filed: Filed) -> str:
 
 def dry_run_line(filed: Filed) -> str:
     reading = filed.found.reading
-    action = "would keep" if filed.folder.name == "INBOX" else f"would move to {filed.folder.name}:"
+    action = "would keep" if filed.folder.role is Role.INBOX else f"would move to {filed.folder.name}:"
     return (
         f"{action} {filed.found.name} ({filed.judgement.verdict}) {address(reading.identity.sender)}: {reading.subject}"
     )

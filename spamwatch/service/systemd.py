@@ -5,12 +5,11 @@ import re
 import socket
 import sys
 from contextlib import suppress
-from itertools import takewhile
 from math import inf
 from pathlib import Path
 
 from spamwatch.config import Config
-from spamwatch.folders.layouts import is_pattern
+from spamwatch.folders.layouts import fixed_part
 from spamwatch.shipped import shipped
 
 
@@ -39,13 +38,7 @@ def unit(config: Config, *, system: bool) -> str:
 def _writable(config: Config) -> list[Path]:
     """Each entry becomes a mount, and mail cannot be renamed between two, so all the mail goes under one."""
     if config.maildir:
-        parts = config.maildir.parts
-        mail = (
-            Path(*takewhile(lambda part: not re.search(r"[*?[]", part), parts))
-            if is_pattern(config.maildir)
-            else config.maildir
-        )
-        paths = {mail}
+        paths = {fixed_part(config.maildir)}
     else:
         paths = {path for path in (config.inbox, config.ham, config.spam, config.unsure) if path}
         if (common := Path(os.path.commonpath(paths))) != Path("/"):

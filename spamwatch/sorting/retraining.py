@@ -127,16 +127,12 @@ def _renew_tokens(look: Look) -> None:
     if ledger.database.fact("tokenizer") == TOKENIZER:
         return
     stale = ledger.places.with_old_tokens(TOKENIZER)
-    for folder in look.folders:
-        for batch in read_folders(
-            {folder: [p.name for p in stale if p.folder == folder.name]}, None, look.mailbox.local
-        ):
-            tokens = {found.reading.identity.digest: found.reading.tokens for found in batch.found}
-            with ledger.transaction():
-                ledger.write(
-                    [(entry, tokens[digest]) for digest, entry in ledger.entries(list(tokens)).items()], TOKENIZER
-                )
-                ledger.note_change()
+    unread = {folder: [place.name for place in stale if place.folder == folder.name] for folder in look.folders}
+    for batch in read_folders(unread, None, look.mailbox.local):
+        tokens = {found.reading.identity.digest: found.reading.tokens for found in batch.found}
+        with ledger.transaction():
+            ledger.write([(entry, tokens[digest]) for digest, entry in ledger.entries(list(tokens)).items()], TOKENIZER)
+            ledger.note_change()
     with ledger.transaction():
         ledger.database.set_fact("tokenizer", TOKENIZER)
 
