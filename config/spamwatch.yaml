@@ -18,6 +18,9 @@ spam: spam
 # Or several, each with those keys and any of the folder keys below.
 # accounts: {home: {imap: "imaps://ann@imap.example.org", password_command: pass show home}}
 
+# Or no folders at all, on a host that only serves spamd. Each user gets a mailbox with their first TELL.
+# folders: false
+
 # `spamwatch status` shows the role of each folder. To set one, give a name or a list. Spam moves to the first junk.
 # junk: [Rubbish, Old rubbish]
 # trash: Old
@@ -28,6 +31,8 @@ spam: spam
 
 # Where spamwatch keeps what it has learnt.
 state: state
+# Several hosts can share labels, history and models in PostgreSQL. The password can go here, or in ~/.pgpass.
+# database: postgresql://spamwatch@db.example.org/spamwatch
 
 # From -3 to 3. Higher junks less good mail and misses more spam.
 # caution: 0

@@ -35,6 +35,7 @@ class Config:
     spam: Path
     unsure: Path | None = None
     maildir: Path | None = None
+    folders: bool = True  # without any, it only answers spamd
     accounts: Mapping[str, Account] = field(default_factory=dict)  # by name; `imap` and its command make one
     junk: tuple[str, ...] = ()
     trash: tuple[str, ...] = ()
@@ -53,6 +54,7 @@ class Config:
     site_ham: tuple[Path, ...] = ()
     site_spam: tuple[Path, ...] = ()
     metrics: Path | None = None
+    database: str = field(default="", repr=False)  # it may hold a password
     dry_run: bool = False  # no key: `run --dry-run` sets it
 
     @property
@@ -79,13 +81,14 @@ def load(path: Path) -> Config:
 
 
 def example(path: Path, settings: Mapping[str, str]) -> tuple[Config, str]:
-    """The commented example, as settings and as text, with these keys in place of its three folders."""
+    """The commented example, as settings and as text, with these keys. A store takes the place of its three folders."""
     text = (shipped("config") / FILE_NAME).read_text("utf-8")
-    if settings:
+    if settings.keys() - {"database", "spamd"}:
         text = re.sub(r"(?m)^(?=(inbox|ham|spam):)", "# ", text)
     for key, value in settings.items():
         quoted = yaml.safe_dump(value, allow_unicode=True, default_style='"', width=MAX_SIZE).strip()
-        text = text.replace(re.findall(rf"(?m)^# {key}: .*", text)[0], f"{key}: {quoted}", 1)
+        line = f"{key}: {value if value == 'false' else quoted}"
+        text = text.replace(re.findall(rf"(?m)^# {key}: .*", text)[0], line, 1)
     return _parse(text.encode(), Path(os.path.abspath(path))), text
 
 
@@ -97,6 +100,15 @@ def parse_address(text: str, base: Path) -> Address:
     if re.fullmatch(r"localhost|[0-9.]+|[^/]*:[^/]*", text):
         raise ValueError("must be a socket's path, a port, or HOST:PORT")
     return _path(text, base, follow=False)
+
+
+def parse_database(text: str) -> str:
+    """An error never quotes the text. A stray @ or / would make part of a password a host's name, which errors do."""
+    if not re.fullmatch(r"postgres(ql)?://([^@/\s]*@)?[^@\s]*", text.strip()):
+        raise ValueError(
+            "must be like postgresql://user@host/name, with any @, / or space in a password as %40, %2F, %20"
+        )
+    return text.strip()
 
 
 def _parse(source: bytes, path: Path) -> Config:
@@ -116,6 +128,8 @@ def _parse(source: bytes, path: Path) -> Config:
                 values[key] = readers[key](value)
         except ValueError as error:
             raise SpamwatchError(f"{path}:{line}: {key} {error}") from None
+    if not values.get("folders", True) and (keys := values.keys() & {*_PLAIN_KEYS, "maildir", "imap", "accounts"}):
+        raise SpamwatchError(f"{path}: {min(keys)} cannot be set together with `folders: false`; remove one")
     store = next((key for key in ("maildir", "imap", "accounts") if key in values), "")
     others = {"maildir": ("accounts", *_LOGIN_KEYS), "imap": ("accounts",), "accounts": (*_LOGIN_KEYS, *_NAMED_ROLES)}
     if key := next(
@@ -181,7 +195,8 @@ def _readers(base: Path) -> dict[str, Callable[[Any], object]]:
         "retrain_minutes": lambda v: _number(v, 0.01, 10080),
         "poll_seconds": lambda v: _number(v, 0, 3600),
         "spamd": lambda v: parse_address(_text(v), base),
-        "spamd_tell_over_tcp": _switch,
+        **dict.fromkeys(("spamd_tell_over_tcp", "folders"), _switch),
+        "database": lambda v: parse_database(_text(v)),
     }
 
 
@@ -261,7 +276,11 @@ def _check_together(config: Config) -> None:
             raise SpamwatchError(f"{config.path}: {twice[0]} is both {role} and {other_role}; remove one")
     if bool(config.site_ham) != bool(config.site_spam):
         raise SpamwatchError(f"{config.path}: a site model needs both site_ham and site_spam")
-    keys = ("maildir", "state") if config.maildir or config.accounts else ("inbox", "ham", "spam", "unsure", "state")
+    keys = (
+        ("maildir", "state")
+        if config.maildir or config.accounts or not config.folders
+        else ("inbox", "ham", "spam", "unsure", "state")
+    )
     folders = [(key, path) for key in keys if (path := getattr(config, key))]
     for (key, path), (other_key, other) in combinations(folders, 2):
         if path.is_relative_to(other) or other.is_relative_to(path):

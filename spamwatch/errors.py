@@ -9,6 +9,10 @@ class LedgerError(SpamwatchError):
     """The ledger is damaged or too new. Nothing may be written to it, and so no mail may move."""
 
 
+class DatabaseAwayError(SpamwatchError):
+    """The shared database cannot be reached. Verdicts can do without it, and lessons must wait."""
+
+
 class LoginRefusedError(SpamwatchError):
     """Trying again soon would only get the account locked."""
 

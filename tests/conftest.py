@@ -1,18 +1,40 @@
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
+from postgres import Postgres
 from support import Home, fill_maildir
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--postgres", action="store_true", help="Give each home that a test sets up a PostgreSQL database."
+    )
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres("fsync=off") as server:
+        yield server
+
+
 @pytest.fixture
-def new_home(tmp_path):
+def database(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture
+def new_home(tmp_path, request):
     """Makes homes that have no config yet. Their daemons end with the test, and must not have crashed."""
     homes = []
+    is_shared = request.config.getoption("postgres") and not request.node.get_closest_marker("sqlite")
 
     def make(name="home"):
         homes.append(Home(tmp_path / name))
+        if is_shared:
+            homes[-1].database = request.getfixturevalue("postgres").new_database()
         return homes[-1]
 
     yield make
@@ -54,3 +76,29 @@ def elsewhere(tmp_path):
         pytest.skip("needs a second file system")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         yield Path(folder)
+
+
+@pytest.fixture
+def short_path():
+    """A folder that other users can enter, with a path short enough for sockets. `tmp_path` is neither."""
+    path = Path(tempfile.mkdtemp(prefix="spamwatch-", dir="/tmp"))
+    path.chmod(0o755)
+    yield path
+    shutil.rmtree(path, ignore_errors=True)
+
+
+@pytest.fixture
+def address(short_path):
+    return short_path / "spamd"
+
+
+@pytest.fixture
+def new_scorer(new_home, short_path):
+    """Makes hosts that have no folders."""
+
+    def make(name="scorer", database=None):
+        home = new_home(name)
+        home.database, home.address = database or home.database, short_path / name
+        return home.init("--spamd", home.address)
+
+    return make

@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -74,6 +75,25 @@ def require(*programs):
     if not all(found):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {' and '.join(programs)}")
     return found
+
+
+def request(verb, raw, *headers, version="1.5"):
+    return "\r\n".join([f"{verb} SPAMC/{version}", f"Content-length: {len(raw)}", *headers, "", ""]).encode() + raw
+
+
+def connect(address):
+    client = socket.socket(socket.AF_UNIX)
+    client.connect(str(address))
+    client.settimeout(30)
+    return client
+
+
+def ask(address, data):
+    """Send a request to spamd, and return the reply."""
+    with connect(address) as client:
+        client.sendall(data)
+        client.shutdown(socket.SHUT_WR)
+        return client.makefile("rb").read()
 
 
 def make_maildir(path, *folders):
@@ -153,6 +173,7 @@ class Home:
         self.state = path / "state" / "mailboxes" / "default"
         self.env = os.environ | {"SPAMWATCH_CONFIG": str(self.config), "PYTHONDONTWRITEBYTECODE": ""}
         self.daemons = []
+        self.database = self.address = None
 
     def mailbox(self):
         """For work in this process."""
@@ -178,13 +199,35 @@ class Home:
     def verdict(self, raw, *arguments):
         return self.json("classify", *arguments, "-", stdin=raw)[0]["verdict"]
 
+    def check(self, user, raw):
+        """The verdict that spamd gives at `address`."""
+        return ask(self.address, request("SYMBOLS", raw, f"User: {user}")).rpartition(b"_")[2].decode().lower()
+
+    def tell(self, user, label, raw):
+        """The name of the code that spamd replies with."""
+        told = request("TELL", raw, f"User: {user}", f"Message-class: {label}", "Set: local")
+        return ask(self.address, told).split()[2].decode()
+
+    def teach(self, user, each=20):
+        for number in range(each):
+            for label in ("ham", "spam"):
+                assert self.tell(user, label, letter(label, number)) == "EX_OK"
+
+    def labels(self, *arguments):
+        status = self.status(*arguments)
+        return status["ham"], status["spam"], status["corrections"]
+
     def init(self, *arguments):
-        self.run("init", self.path, *arguments)
+        self.run("init", self.path, *arguments, *(["--database", self.database] if self.database else []))
         return self
 
     def configure(self, text):
         with self.config.open("a") as file:
             file.write(text + "\n")
+
+    def use_inbox(self, path):
+        self.inbox = path
+        self.config.write_text(self.config.read_text().replace("\ninbox: inbox", f"\ninbox: {path}"))
 
     def fill(self, each=25):
         for number in range(each):

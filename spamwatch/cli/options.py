@@ -1,6 +1,7 @@
 """What the commands share: their common options, the config and mailboxes that those choose, and safe output."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -40,7 +41,7 @@ TAKES_EXTRAS = {"allow_extra_args": True}
 def refuse_extras(hint: str) -> None:
     """For a command that `TAKES_EXTRAS`: a shell's pattern gives more arguments than the user meant."""
     if extras := click.get_current_context().args:
-        raise click.UsageError(f"unexpected argument {printable(extras[0])}; {hint}")
+        raise click.UsageError(f"unexpected argument {printable(re.sub('://.*', '://…', extras[0]))}; {hint}")
 
 
 def named_config() -> str | None:
@@ -63,20 +64,20 @@ def has_config() -> bool:
     return bool(named_config()) or config_path().exists()
 
 
-def mailboxes_of(config: "Config", wanted: str | None, *, writable: bool) -> list["Mailbox"]:
-    from spamwatch.mailbox.mailbox import find_mailboxes
+def mailboxes_of(config: "Config", wanted: str | None, *, writable: bool, create: bool = False) -> list["Mailbox"]:
+    from spamwatch.mailbox.mailbox import find_mailboxes, why_no_mailbox
 
-    mailboxes = find_mailboxes(config, wanted, writable=writable)
+    mailboxes = find_mailboxes(config, wanted, writable=writable, create=create)
     if not mailboxes:
-        complain(f"{config.maildir} matches no Maildir yet")
+        complain(why_no_mailbox(config))
     return mailboxes
 
 
-def one_mailbox(wanted: str | None, *, writable: bool, needs_config: bool = True) -> "Mailbox":
+def one_mailbox(wanted: str | None, *, writable: bool, needs_config: bool = True, create: bool = False) -> "Mailbox":
     from spamwatch.config import example
 
     config = load_config() if needs_config or has_config() else example(config_path(), {})[0]
-    mailboxes = mailboxes_of(config, wanted, writable=writable)
+    mailboxes = mailboxes_of(config, wanted, writable=writable, create=create)
     if len(mailboxes) != 1:
         raise SpamwatchError(f"the config matches {len(mailboxes)} mailboxes; choose one with --mailbox NAME")
     click.get_current_context().call_on_close(mailboxes[0].release)

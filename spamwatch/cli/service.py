@@ -17,7 +17,7 @@ from spamwatch.errors import SpamwatchError
 from spamwatch.labels import SPAM
 
 if TYPE_CHECKING:
-    from spamwatch.config import Config
+    from spamwatch.config import Address, Config
     from spamwatch.stores.store import Store
 
 
@@ -27,9 +27,11 @@ if TYPE_CHECKING:
 @click.option("--imap", metavar="URL", help="Filter this account, such as imaps://ann@example.org@imap.example.org.")
 @click.option("--password-command", metavar="COMMAND", help="Prints the account's password.")
 @click.option("--token-command", metavar="COMMAND", help="Prints its OAuth 2 token, instead.")
+@click.option("--spamd", metavar="SOCKET|[HOST:]PORT", help="Serve spamd there. By itself: keep no folders.")
+@click.option("--database", metavar="URL", help="Share what is learnt, in postgresql://user@host/name.")
 @config_option
 def init(folder: Path | None, **store: str | None) -> None:
-    """Write a config, and set up plain folders, a Maildir or an IMAP account."""
+    """Write a config, and set up plain folders, a Maildir, an IMAP account or a spamd server."""
     from spamwatch import config
     from spamwatch.accounts import parse_server
     from spamwatch.mailbox.startup import initialise
@@ -41,18 +43,27 @@ def init(folder: Path | None, **store: str | None) -> None:
     keys = {key: value for key, value in store.items() if value}
     if maildir := keys.get("maildir"):
         keys["maildir"] = os.path.abspath(os.path.expanduser(maildir))
-    try:
-        if "imap" in keys:
-            parse_server(keys["imap"])
-    except ValueError as error:
-        raise SpamwatchError(f"--imap {error}") from None
-    is_hidden = not folder and path == config.default_folder() / config.FILE_NAME
-    in_sight = {name: f"~/spamwatch-mail/{name}" for name in ("inbox", "ham", "spam") if is_hidden}
-    settings, mailboxes = initialise(path, keys or in_sight)
+    for key, parse in (("imap", parse_server), ("database", config.parse_database), ("spamd", _spamd_address)):
+        try:
+            if key in keys and isinstance(parsed := parse(keys[key]), Path):
+                keys[key] = str(parsed)
+        except ValueError as error:
+            raise SpamwatchError(f"--{key} {error}") from None
+    if keys.keys() - {"database"} == {"spamd"}:
+        keys["folders"] = "false"
+    is_plain = keys.keys() <= {"database"}
+    if is_plain and not folder and path == config.default_folder() / config.FILE_NAME:
+        keys |= {name: f"~/spamwatch-mail/{name}" for name in ("inbox", "ham", "spam")}
+    settings, mailboxes = initialise(path, keys)
     usual = Path(os.environ.get("SPAMWATCH_CONFIG") or config.default_folder() / config.FILE_NAME).absolute()
     command = "spamwatch" if settings.path == usual else f"spamwatch --config {shlex.quote(str(settings.path))}"
     say(f"Wrote {settings.path}")
-    if not keys:
+    if not settings.folders:
+        say(f"Next: {command} run. Each user gets a mailbox when you first teach it, with `spamc -u USER -L spam`.")
+        if isinstance(settings.spamd, tuple):
+            say("Over TCP, anyone who can connect could do that, so it is refused until you set spamd_tell_over_tcp.")
+        return
+    if is_plain:
         say(f"Next: put good mail in {settings.ham} and spam in {settings.spam}, then run: {command} run")
         say(f"It files whatever arrives in {settings.inbox}.")
         return
@@ -66,6 +77,12 @@ def init(folder: Path | None, **store: str | None) -> None:
         say(f"Fetching the newest mail to learn from. If this is interrupted, `{command} retrain` goes on with it.")
         options.for_each(mailboxes, retrain_one)
     say(f"Next: {command} run --dry-run, to watch what it would do with new mail; then the same without --dry-run")
+
+
+def _spamd_address(text: str) -> "Address":
+    from spamwatch.config import parse_address
+
+    return parse_address(text, Path())
 
 
 def _roles(store: "Store") -> Iterator[str]:
@@ -97,13 +114,12 @@ def run(once: bool, dry_run: bool, spamd: str | None, wanted: str | None) -> Non
     """File new mail and learn from your moves, until stopped."""
     from dataclasses import replace
 
-    from spamwatch.config import parse_address
     from spamwatch.mailbox.startup import rehearsal
 
     if spamd and (once or dry_run):
         raise click.UsageError("--spamd does not go with --once or --dry-run")
     try:
-        override = {"spamd": parse_address(spamd, Path())} if spamd else {}
+        override = {"spamd": _spamd_address(spamd)} if spamd else {}
     except ValueError as error:
         raise SpamwatchError(f"--spamd {error}") from None
 
@@ -111,6 +127,8 @@ def run(once: bool, dry_run: bool, spamd: str | None, wanted: str | None) -> Non
 
         def load() -> "Config":
             config = replace(options.load_config(), **override)  # type: ignore[arg-type]
+            if not config.folders and (once or dry_run or wanted or not config.spamd):
+                raise SpamwatchError(f"{config.path}: with `folders: false`, `run` only serves spamd, for every user")
             return stack.enter_context(rehearsal(config, wanted)) if dry_run else config
 
         if once:
@@ -170,7 +188,11 @@ def _status_page(found: dict[str, Any]) -> Iterator[str]:
     yield f"Daemon     {'running' if found.get('running') else 'not running'}"
     if "error" in found:
         return
-    yield f"Inbox      {found['inbox']}, {found['waiting']} waiting"
+    yield (
+        f"Inbox      {found['inbox']}, {found['waiting']} waiting"
+        if found["inbox"]
+        else f"User       {found['mailbox']}"
+    )
     yield f"Learnt     {found['ham']} ham and {found['spam']} spam, {found['corrections']} of them by correction"
     if found["own_verdicts"]:
         yield f"           and, provisionally, {found['own_verdicts']} that you left where they were filed"
@@ -180,7 +202,7 @@ def _status_page(found: dict[str, Any]) -> Iterator[str]:
     else:
         yield f"Cut        {found['cut']:.2f}" + (", from the site model" if found["model"] == "site" else "")
     yield from (f"Skipped    {files['count']}: {files['cause']}" for files in found["skipped"])
-    if found["folders"][0]["role"] == "inbox":
+    if found["folders"] and found["folders"][0]["role"] == "inbox":
         yield from ("", "Folders", *_folder_table([tuple(folder.values()) for folder in found["folders"]]))
     for kind in ("verdicts", "corrections"):
         if events := found[f"recent_{kind}"]:

@@ -34,7 +34,7 @@ def retrain(ham: tuple[str, ...], spam: tuple[str, ...], wanted: str | None) -> 
     options.refuse_extras(_ONE_PATH)
     config = options.load_config()
     if ham or spam:
-        mailboxes = [options.one_mailbox(wanted, writable=True)]
+        mailboxes = [options.one_mailbox(wanted, writable=True, create=True)]
     else:
         mailboxes = options.mailboxes_of(config, wanted, writable=True)
     if config.site_ham and wanted is None:

@@ -9,7 +9,6 @@ from spamwatch.daemon.reporter import Reporter
 from spamwatch.daemon.turn import Turn
 from spamwatch.errors import LoginRefusedError, describe
 from spamwatch.mailbox import changes
-from spamwatch.mailbox.delivery import Check, remember
 from spamwatch.mailbox.folders import refresh_folders
 from spamwatch.mailbox.mailbox import Mailbox
 from spamwatch.mailbox.retrain import Report, refresh_model, retrain
@@ -48,9 +47,6 @@ class ServedAccount:
         self._own.claim.release()
         self.mailbox.rest()
 
-    def remember(self, check: Check) -> None:
-        remember(self.mailbox, check)
-
     def note(self, learnt: Learnt) -> None:
         self._reporter.learnt(learnt)
 
@@ -85,7 +81,7 @@ class ServedAccount:
             had_news = self._take_turns()
             if self._reporter.fault:
                 self._reporter.recovered()
-            if mailbox.ledger.labels.mark() != mailbox.own_model().summary.mark:
+            if mailbox.is_behind():
                 self._report(refresh_model(mailbox))
             if not unchecked:
                 due = min(next_scan, next_round, self.agenda.due) - time.monotonic()

@@ -8,25 +8,34 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from math import inf
+from typing import TYPE_CHECKING
 
 from spamwatch.batch.reader import load_reader
 from spamwatch.config import Config
 from spamwatch.daemon import systemd
 from spamwatch.daemon.account import ServedAccount
+from spamwatch.daemon.awake import Awake
+from spamwatch.daemon.backlog import Backlog
 from spamwatch.daemon.metrics import Metrics, Tally
 from spamwatch.daemon.observer import FileEvents, holds_little_else
 from spamwatch.daemon.reporter import report_lines
 from spamwatch.daemon.served import ServedMailbox
 from spamwatch.daemon.trainers import SITE, Answer, Job, Trainers
+from spamwatch.daemon.users import ServedUser, Users
 from spamwatch.errors import SpamwatchError, describe
+from spamwatch.ledger.models import SharedModel
 from spamwatch.log import log
-from spamwatch.mailbox.mailbox import find_mailboxes, match_name
+from spamwatch.mailbox.mailbox import Mailbox, Site, database_of, find_mailboxes, shared_name
+from spamwatch.rules.names import Names, is_fit
 from spamwatch.spamd.commands import Commands
 from spamwatch.spamd.server import Server
+from spamwatch.stores.absent import NoFolders
 from spamwatch.stores.discovery import fixed_part, is_pattern
 from spamwatch.stores.store import LocalStore, RemoteStore
 
-_AWAKE = 40  # mailboxes that keep their ledger open and their model in memory
+if TYPE_CHECKING:
+    from spamwatch.daemon.listener import Listener
+
 _DISCOVER_SECONDS = 2.0
 _METRICS_SECONDS = 2.0
 
@@ -42,7 +51,12 @@ class Daemon:
         self._tally = Tally()
         self._served: dict[str, ServedMailbox] = {}
         self._accounts: dict[str, ServedAccount] = {}
-        self._awake: dict[ServedMailbox, None] = {}  # least recently used first
+        self._names = Names()  # of those two
+        self._shared_names: dict[str, str] = {}  # each of theirs, by its name in the database
+        self._users: Users | None = None
+        self._listener: Listener | None = None
+        self._awake = Awake()
+        self._backlog = Backlog(self._find_mailbox)
         self._timers: dict[Callable[[], float], float] = {}  # each returns the seconds until its next turn
         self._signals: set[int] = set()
         self._metrics_fault = ""
@@ -95,8 +109,25 @@ class Daemon:
         if config.metrics != getattr(self._tally, "path", None):
             self._tally = Metrics(config.metrics) if config.metrics else Tally()
         self._timers = dict.fromkeys([self._feed_watchdog, self._write_metrics, self._expire_clients], 0)
+        self._timers[self._backlog.work] = 0
         if config.site_ham:
             self._timers[self._retrain_site] = self._retrain_site() + time.monotonic()
+        if not config.folders:
+            self._users = Users(config, self._awake.wake, self._trainers, self._tally)
+            self._timers[self._users.tend] = 0
+        if config.database:
+            from spamwatch.daemon.listener import Listener
+
+            self._listener = Listener(database_of(config), self._on_new_mailbox, self._on_new_model)
+            self._timers[self._take_over] = 0
+        if config.folders:
+            self._watch()
+        else:
+            self._serve(many=True)
+            log("watching no folders")
+
+    def _watch(self) -> None:
+        config = self._config
         self._discover()
         many = is_pattern(config.maildir)
         if many and config.maildir:
@@ -125,14 +156,19 @@ class Daemon:
             self._server.close()
             self._server = None
         if config.spamd:
-            find = self._find_user if many else lambda _: self._find_user(next(iter(self._all())))
-            commands = Commands(config, find, self._tally)
+            find = self._find_user if many else lambda _, told: self._find_user(next(iter(self._all())), told)
+            commands = Commands(config, find, self._backlog, self._tally)
             self._server = self._server or Server(self._selector, config.spamd, config.spamd_group, commands)
             self._server.commands = commands
 
     def _stop(self) -> None:
         self._trainers.close()
-        self._awake.clear()
+        while not self._backlog.work():
+            pass
+        for held in (self._listener, self._users, self._awake):
+            if held:
+                held.close()
+        self._listener = self._users = None
         while self._served:
             self._served.popitem()[1].close()
         while self._accounts:
@@ -163,37 +199,68 @@ class Daemon:
         started = time.monotonic()
         found = {mailbox.name: mailbox for mailbox in find_mailboxes(self._config, writable=True)}
         if self._wanted is not None:
-            if not (name := match_name(self._wanted, list(found))) and self._discover not in self._timers:
+            if not (name := Names(found).match(self._wanted)) and self._discover not in self._timers:
                 raise SpamwatchError(f"no mailbox is named {self._wanted}; `spamwatch status` lists them")
             found = {name: found[name]} if name else {}
         for name in self._served.keys() - found.keys():
-            self._awake.pop(self._served[name], None)
+            self._awake.forget(name)
             self._served.pop(name).close()
             log("the mailbox is gone", mailbox=name)
+        self._names = Names(found)
+        self._shared_names = {shared_name(name): name for name in found}
         for name in sorted(found.keys() - self._served.keys()):
             if isinstance(store := found[name].store, RemoteStore):
                 self._accounts[name] = ServedAccount(found[name], store, self._tally)
             elif isinstance(store, LocalStore):
-                self._served[name] = ServedMailbox(found[name], store, self._events, self._trainers, self._tally)
+                self._served[name] = ServedMailbox(
+                    found[name], store, self._events, self._trainers, self._tally, self._backlog.add
+                )
         return max(_DISCOVER_SECONDS, 100 * (time.monotonic() - started))
 
     def _wake(self, served: ServedMailbox) -> ServedMailbox:
-        self._awake.pop(served, None)
-        self._awake[served] = None
-        if len(self._awake) > _AWAKE:
-            idlest = next(iter(self._awake))
-            del self._awake[idlest]
-            idlest.mailbox.rest()
+        self._awake.wake(served.mailbox)
         return served
 
-    def _find_user(self, user: str) -> ServedMailbox | ServedAccount | None:
-        name = match_name(user, self._served or self._accounts) or ""
+    def _find_user(self, user: str, is_told: bool) -> ServedMailbox | ServedAccount | ServedUser | None:
+        if self._users:
+            return self._users.find(user, is_told)
+        name = self._names.match(user) or ""
         return self._wake(self._served[name]) if name in self._served else self._accounts.get(name)
+
+    def _find_mailbox(self, name: str) -> Mailbox | None:
+        if self._users:
+            return self._awake.wake(self._users.mailbox(name))
+        served = self._served.get(name) or self._accounts.get(name)
+        return self._awake.wake(served.mailbox) if served else None
+
+    def _on_new_mailbox(self, name: str) -> None:
+        if (users := self._users) and is_fit(name):
+            users.names.add(name)
+
+    def _on_new_model(self, name: str) -> None:
+        """Keep a copy, for when the database is away. Whoever uses the model follows its file."""
+        if ours := (name if self._users and is_fit(name) else self._shared_names.get(name)):
+            mailbox = Mailbox(ours, NoFolders(), self._config, Site(self._config), writable=True)
+            assert isinstance(mailbox.model_file, SharedModel)
+            mailbox.model_file.fetch()
+
+    def _take_over(self) -> float:
+        """Train what another host has left out of date."""
+        assert self._listener
+        untended, self._listener.untended = self._listener.untended, []
+        for name in untended:
+            if self._users and is_fit(name):
+                self._users.train(name)
+            elif served := self._served.get(self._shared_names.get(name, "")):
+                served.retrain(scan=False)
+        return 0.25
 
     def _on_trained(self, job: Job, answer: Answer) -> None:
         if job.name == SITE:
             lines = [str(answer)] if isinstance(answer, SpamwatchError) else report_lines(answer)
             log(*(f"site model: {line}" for line in lines))
+        elif self._users:
+            self._users.on_trained(job, answer)
         elif served := self._served.get(job.name):
             served.on_trained(job, answer)
 

@@ -1,7 +1,6 @@
 """One mailbox's life in the daemon: when it is swept, given a turn and retrained, and how it survives a fault."""
 
 import time
-from collections import deque
 from math import inf
 
 from spamwatch.daemon.agenda import Agenda
@@ -12,7 +11,7 @@ from spamwatch.daemon.sweeper import Sweeper
 from spamwatch.daemon.trainers import Answer, Job, Trainers
 from spamwatch.daemon.turn import Turn
 from spamwatch.errors import LedgerError, SpamwatchError, describe
-from spamwatch.mailbox.delivery import Check, remember
+from spamwatch.mailbox.filing import Defer
 from spamwatch.mailbox.mailbox import Mailbox
 from spamwatch.mailbox.setup import is_set_up
 from spamwatch.mailbox.startup import open_for_filing
@@ -26,12 +25,12 @@ _CATCH_UP_SECONDS = 3.0
 _FIRST_MODEL_SECONDS = 120.0
 _FAULT_PAUSE = 0.25, 5.0  # the first, and the longest
 _RETRAIN_PAUSE = 1.0, 30.0  # likewise, after a trainer has failed
-_PATIENCE = 0.25  # with another user of the ledger; waiting longer would hold up the other mailboxes
+PATIENCE = 0.25  # with another user of the ledger; waiting longer would hold up the other mailboxes
 
 
 class ServedMailbox:
     def __init__(
-        self, mailbox: Mailbox, store: LocalStore, events: FileEvents, trainers: Trainers, tally: Tally
+        self, mailbox: Mailbox, store: LocalStore, events: FileEvents, trainers: Trainers, tally: Tally, defer: Defer
     ) -> None:
         self.mailbox, self.store = mailbox, store
         self.agenda = Agenda()
@@ -39,11 +38,10 @@ class ServedMailbox:
         self.trained: float | None = None
         self.is_open = False
         self._sweeper = Sweeper(mailbox, store, events, self.agenda)
-        self._trainers = trainers
+        self._trainers, self._defer = trainers, defer
         self._paused_until = self._pause = self._retrain_pause = 0.0
         self._turns_from = 0.0
         self._next_scan = inf
-        self._unrecorded: deque[Check] = deque(maxlen=1000)
 
     def open(self) -> None:
         self.mailbox.release()
@@ -51,11 +49,11 @@ class ServedMailbox:
         open_for_filing(self.mailbox)
         self._sweeper.sweep(inbox_only=True)  # the scan catches up with the rest
         self.mailbox.rest()
-        self.mailbox.patience = _PATIENCE
+        self.mailbox.patience = PATIENCE
         self.is_open = True
         wait = _CATCH_UP_SECONDS if self.mailbox.model_file.path.exists() else _FIRST_MODEL_SECONDS
         self._turns_from = time.monotonic() + wait
-        self._retrain(scan=True)
+        self.retrain(scan=True)
 
     def close(self) -> None:
         self._sweeper.close()
@@ -63,7 +61,7 @@ class ServedMailbox:
 
     @property
     def due(self) -> float:
-        if not self.is_open or self._unrecorded:
+        if not self.is_open:
             return self._paused_until
         return max(self._paused_until, min(self._turn_due, self._sweeper.due, self._next_scan))
 
@@ -87,7 +85,6 @@ class ServedMailbox:
 
     def _step(self) -> None:
         mailbox, now = self.mailbox, time.monotonic()
-        self._record()
         if self._sweeper.due <= now:
             if mailbox.ledger_was_replaced() or not is_set_up(mailbox):
                 self.reporter.log("the ledger or the mailbox was replaced; opening it again")
@@ -95,11 +92,11 @@ class ServedMailbox:
                 return
             self._sweeper.sweep()
             if mailbox.has_stale_model():
-                self._retrain(scan=False)
+                self.retrain(scan=False)
         if self._turn_due <= now:
             tracker = Tracker(mailbox)
             try:
-                if Turn(tracker, self.agenda, self.reporter, patient=True).take():
+                if Turn(tracker, self.agenda, self.reporter, patient=True, defer=self._defer).take():
                     self._next_scan = now
             finally:
                 self.note(tracker.teacher.learnt)
@@ -107,28 +104,14 @@ class ServedMailbox:
             self._pause = 0
             self.reporter.recovered()
         if self._next_scan <= now:
-            self._retrain(scan=True)
+            self.retrain(scan=True)
 
     def note(self, learnt: Learnt) -> None:
         self.reporter.learnt(learnt)
         if learnt.changed:
-            self._retrain(scan=False)
+            self.retrain(scan=False)
 
-    def remember(self, check: Check) -> None:
-        """Enter a verdict that spamd gave. While the ledger is busy or full it waits, and the client does not."""
-        self._unrecorded.append(check)
-        if self._paused_until <= time.monotonic():
-            try:
-                self._record()
-            except SpamwatchError as error:
-                self._fail(error)
-
-    def _record(self) -> None:
-        while self._unrecorded:
-            remember(self.mailbox, self._unrecorded[0])
-            self._unrecorded.popleft()
-
-    def _retrain(self, *, scan: bool) -> None:
+    def retrain(self, *, scan: bool) -> None:
         mailbox = self.mailbox
         self._trainers.request(Job(mailbox.config, mailbox.name, mailbox.store, scan))
         if scan:

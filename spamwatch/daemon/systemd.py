@@ -37,7 +37,7 @@ def unit(config: Config, *, system: bool) -> str:
         text = text.replace("UMask=", "RuntimeDirectory=spamwatch\nUMask=")
     if config.metrics:  # which another user reads; the state and new mail folders set their own modes
         text = text.replace("UMask=0077", "UMask=0022")
-    if config.accounts:  # it must reach the server
+    if config.accounts or config.database:  # it must reach the server
         text = re.sub(r"(?m)^(IPAddress\w+=|# To serve spamd).*\n", "", text)
         text = text.replace("remote-fs.target", "remote-fs.target network-online.target\nWants=network-online.target")
     return re.sub(r"(?m)^(ExecStart|ReadWritePaths)=.*", lambda line: f"{line[1]}={lines[line[1]]}", text)
@@ -47,7 +47,7 @@ def _writable(config: Config) -> list[Path]:
     """Each entry becomes a mount, and mail cannot be renamed between two, so all the mail goes under one."""
     if config.maildir:
         paths = {fixed_part(config.maildir)}
-    elif config.accounts:
+    elif config.accounts or not config.folders:
         paths = set()
     else:
         paths = {path for path in (config.inbox, config.ham, config.spam, config.unsure) if path}

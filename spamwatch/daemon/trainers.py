@@ -14,6 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from spamwatch.batch.workers import end_with
@@ -50,37 +51,45 @@ class Trainers:
     def __init__(self, selector: selectors.BaseSelector, on_answer: Callable[[Job, Answer], None]) -> None:
         self._selector, self._on_answer = selector, on_answer
         self._trainers: list[_Trainer] = []
-        self._queue: dict[str, Job] = {}
+        self._jobs: dict[str, Job] = {}  # that wait, in order
+        self._urgent: dict[str, None] = {}  # the names of those that go first
 
     def request(self, job: Job) -> None:
         """A lesson goes before routine scans."""
-        old = self._queue.get(job.name)
-        self._queue[job.name] = job._replace(scan=job.scan or bool(old and old.scan))
+        old = self._jobs.get(job.name)
+        self._jobs[job.name] = job._replace(scan=job.scan or bool(old and old.scan))
         if not job.scan:
             self.hurry(job.name)
 
     def hurry(self, name: str) -> None:
-        """Put a mailbox's job first, or next to the site model's, which it may depend on."""
-        self._queue = {first: self._queue[first] for first in (SITE, name) if first in self._queue} | self._queue
+        """The site model's job stays ahead, since this one may depend on it."""
+        self._urgent |= {first: None for first in (SITE, name) if first in self._jobs}
 
     def tend(self) -> float:
         """Hand out jobs and dismiss idle trainers. Return how long this can wait before it is called again."""
         now = time.monotonic()
-        busy = {trainer.job.name for trainer in self._trainers if trainer.job}
-        for name in [name for name in self._queue if name not in busy][:_MOST]:
-            if name in self._queue and (trainer := self._free_trainer(now)):
-                trainer.job, trainer.since = self._queue.pop(name), now
-                assert trainer.process.stdin
-                try:
-                    pickle.dump(trainer.job, trainer.process.stdin)
-                    trainer.process.stdin.flush()
-                except OSError:
-                    self._receive(trainer)
+        while (name := self._next()) is not None and (trainer := self._free_trainer(now, name)):
+            trainer.job, trainer.since = self._take(name), now
+            assert trainer.process.stdin
+            try:
+                pickle.dump(trainer.job, trainer.process.stdin)
+                trainer.process.stdin.flush()
+            except OSError:
+                self._receive(trainer)
         for trainer in [t for t in self._trainers if not t.job and now - t.since > _LINGER]:
             self._dismiss(trainer)
         return _SECOND_AFTER if self._trainers else _LINGER
 
-    def _free_trainer(self, now: float) -> _Trainer | None:
+    def _next(self) -> str | None:
+        busy = [trainer.job.name for trainer in self._trainers if trainer.job]
+        waiting = () if len(busy) == _MOST else chain(self._urgent, self._jobs)
+        return next((name for name in waiting if name not in busy), None)
+
+    def _take(self, name: str) -> Job:
+        self._urgent.pop(name, None)
+        return self._jobs.pop(name)
+
+    def _free_trainer(self, now: float, name: str) -> _Trainer | None:
         if idle := next((trainer for trainer in self._trainers if not trainer.job), None):
             return idle
         if len(self._trainers) == _MOST or any(now - trainer.since < _SECOND_AFTER for trainer in self._trainers):
@@ -91,8 +100,7 @@ class Trainers:
                 subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=0)
             )
         except OSError as error:
-            name = next(iter(self._queue))
-            self._on_answer(self._queue.pop(name), SpamwatchError(describe(error)))
+            self._on_answer(self._take(name), SpamwatchError(describe(error)))
             return None
         assert trainer.process.stdout
         self._selector.register(trainer.process.stdout, selectors.EVENT_READ, partial(self._receive, trainer))
@@ -118,7 +126,8 @@ class Trainers:
         trainer.process.communicate()
 
     def close(self) -> None:
-        self._queue.clear()
+        self._jobs.clear()
+        self._urgent.clear()
         while self._trainers:
             self._dismiss(self._trainers[0])
 

@@ -8,8 +8,9 @@ from math import inf
 from spamwatch.batch.reader import FolderBatch, read_fetched
 from spamwatch.daemon.agenda import Agenda
 from spamwatch.daemon.reporter import Reporter
+from spamwatch.errors import DatabaseAwayError
 from spamwatch.mailbox import changes
-from spamwatch.mailbox.filing import file_mail
+from spamwatch.mailbox.filing import Defer, file_mail
 from spamwatch.mailbox.tracker import Tracker
 from spamwatch.rules.moves import precedence
 from spamwatch.rules.roles import Folder, Role
@@ -21,6 +22,7 @@ _BULK = 2000
 # The first and the longest pause. The event for a closed file comes just before the kernel forgets its writer.
 _BUSY_RETRY = 0.002, 0.5
 _STUCK_RETRY = 0.5, 5.0
+_AWAY_RETRY = 0.5, 3.0
 _UNREADABLE_RETRY = 1.0, 60.0
 
 
@@ -30,6 +32,7 @@ class Turn:
     agenda: Agenda
     reporter: Reporter
     patient: bool  # there will be more turns, so mail that may be half of a rescue can wait
+    defer: Defer | None = None  # takes verdicts while the database is away
 
     def take(self) -> bool:
         """Return whether there is an mbox to learn, which is more than a turn has time for."""
@@ -45,9 +48,17 @@ class Turn:
         # Departures in every folder come first, so that each move has both its halves.
         folders.sort(key=precedence)
         slices = [(folder, *self._note_departures(folder)) for folder in folders]
-        has_mbox = [self._read(folder, names, taken, until) for folder, names, taken in slices]
+        has_mbox = False
+        for folder, names, taken in slices:
+            try:
+                has_mbox |= self._read(folder, names, taken, until)
+            except DatabaseAwayError:
+                if not self.defer:
+                    raise
+                for name in names:  # a lesson must wait, but new mail need not wait for it
+                    self.agenda.retry(folder.name, name, *_AWAY_RETRY)
         self.tracker.finish_copies()
-        return any(has_mbox)
+        return has_mbox
 
     def _note_departures(self, folder: Folder) -> tuple[list[str], dict[str, float]]:
         """Take names from the agenda. Return those that are to be read, and all that were taken."""
@@ -81,7 +92,9 @@ class Turn:
 
     def file(self, batch: FolderBatch, since: Mapping[str, float]) -> None:
         inbox = batch.folder
-        outcome = file_mail(self.tracker, batch.found, self.tracker.mailbox.model(), patient=self.patient)
+        outcome = file_mail(
+            self.tracker, batch.found, self.tracker.mailbox.model(), patient=self.patient, defer=self.defer
+        )
         self.reporter.filed(outcome.filed, since)
         self._skip(inbox, batch.skipped)
         for name, why in outcome.unmoved:

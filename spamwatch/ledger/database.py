@@ -1,21 +1,26 @@
-"""The ledger's file: its format, its transactions, and its faults as one-line errors.
-
-Several processes may use one ledger. A transaction takes the write lock at once, so what it reads stays true.
-"""
+"""The ledger's SQLite file, which several processes may use: its format, its transactions, and its faults."""
 
 import fcntl
 import os
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from spamwatch.errors import LedgerError, SpamwatchError
 from spamwatch.ledger import schema
+from spamwatch.ledger.tables import Rows, Tables
 
 
-class Database:
+@lru_cache(maxsize=512)
+def _translate(statement: str) -> str:
+    return statement.replace(":mine", "TRUE").replace(":mailbox,", "")
+
+
+class Database(Tables):
     def __init__(self, path: Path, *, writable: bool, patience: float) -> None:
         """Unless it is `writable`, a missing ledger reads as an empty one, and an old one is upgraded in memory."""
         self.path = path
@@ -70,7 +75,7 @@ class Database:
 
     def run(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
         try:
-            return self._connection.execute(statement, values).fetchall()
+            return self._connection.execute(_translate(statement), values).fetchall()
         except sqlite3.Error as error:
             raise self._fault(error) from None
 
@@ -78,26 +83,19 @@ class Database:
         with self._faults():
             yield from self._connection.execute(statement, values)
 
-    def run_many(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+    def run_many(self, statement: str, rows: Rows) -> None:
         if rows:
             with self._faults():
-                self._connection.executemany(statement, rows)
+                self._connection.executemany(_translate(statement), rows)
 
-    def run_in_steps(self, rows: Sequence[Sequence[object]], *statements: str) -> None:
-        """Run statements on many rows in short transactions, so that no other writer waits for long."""
-        for start in range(0, len(rows), 256):
-            with self.transaction():
-                for statement in statements:
-                    self.run_many(statement, rows[start : start + 256])
+    def now(self) -> float:
+        return time.time()
 
-    def run_for(self, statement: str, values: Sequence[object], *before: object) -> list[Any]:
-        """Run a statement in which `{}` stands for a list of any length."""
-        chunks = (values[start : start + 500] for start in range(0, len(values), 500))
-        return [row for c in chunks for row in self.run(statement.format(",".join("?" * len(c))), [*before, *c])]
+    def announce_change(self) -> None:
+        pass
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
-        """Any commit survives the death of the process. A durable one survives a power cut too."""
         if durable != self._durable:
             self.run(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             self._durable = durable
@@ -120,6 +118,7 @@ class Database:
                 self._connection.executescript("PRAGMA incremental_vacuum(256)")
 
     def copy_to(self, path: Path) -> None:
+        path.touch(0o600)
         with self._faults(), closing(sqlite3.connect(path)) as copy:
             self._connection.backup(copy)
 
@@ -136,20 +135,6 @@ class Database:
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             return _damaged(self.path, str(error))
         return SpamwatchError(f"{self.path}: {error}" + ("; is the disk full?" if code == sqlite3.SQLITE_IOERR else ""))
-
-
-class Facts:
-    """A table of single values."""
-
-    def __init__(self, database: Database, table: str) -> None:
-        self._database, self._table = database, table
-
-    def __getitem__(self, name: str) -> Any:
-        rows = self._database.run(f"SELECT value FROM {self._table} WHERE name = ?", [name])
-        return rows[0][0] if rows else None
-
-    def __setitem__(self, name: str, value: object) -> None:
-        self._database.run(f"INSERT OR REPLACE INTO {self._table} VALUES (?, ?)", [name, value])
 
 
 def _damaged(path: Path, how: str) -> LedgerError:

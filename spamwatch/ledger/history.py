@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from spamwatch.ledger.database import Database
+from spamwatch.ledger.tables import Tables
 
 RECENT = 10  # of each kind are kept, however old
 _KEEP = 35 * 86400
@@ -24,19 +24,22 @@ class Event(NamedTuple):
 
 
 class History:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
 
     def add(self, events: Sequence[Event]) -> None:
         rows = [(*event[:3], os.fsencode(event.name), *event[4:]) for event in events]
-        self._database.run_many(f"INSERT INTO history ({', '.join(Event._fields)}) VALUES (?,?,?,?,?,?,?)", rows)
+        self._tables.insert("history", Event._fields, rows)
+
+    def all(self) -> list[Event]:
+        return self._select("TRUE ORDER BY id")
 
     def latest(self, kind: Kind, limit: int = RECENT) -> list[Event]:
         """Newest first."""
         return self._select(f"kind = '{kind}' ORDER BY id DESC LIMIT ?", limit)
 
     def _select(self, condition: str, *values: object) -> list[Event]:
-        rows = self._database.run(f"SELECT {', '.join(Event._fields)} FROM history WHERE {condition}", values)
+        rows = self._tables.run(f"SELECT {', '.join(Event._fields)} FROM history WHERE :mine AND {condition}", values)
         return [Event(*row)._replace(name=os.fsdecode(row[3])) for row in rows]
 
     def verdicts(
@@ -45,7 +48,7 @@ class History:
         """Newest first, or those whose score is nearest first. They are fetched in growing pages, as they are taken."""
         condition = f"kind = 'verdict' AND digest != ? AND time >= ? AND label IN ({','.join('?' * len(kinds))})"
         if unlabelled:
-            condition += " AND (SELECT origin FROM messages WHERE digest = history.digest) = 'verdict'"
+            condition += " AND (SELECT origin FROM messages WHERE :mine AND digest = history.digest) = 'verdict'"
         condition += f" ORDER BY {'' if near is None else f'abs(score - {near!r}), '}id DESC LIMIT ? OFFSET ?"
         start, size = 0, 100
         while events := self._select(condition, b"", since, *kinds, size, start):
@@ -57,21 +60,22 @@ class History:
 
     def by_quarter_hour(self, since: float) -> list[tuple[int, str, int]]:
         """How many there were of each verdict, and of corrections. Every time zone's day starts on a quarter."""
-        statement = """SELECT CAST(time AS INTEGER) / 900 * 900,
+        statement = """SELECT CAST(time AS BIGINT) / 900 * 900,
                        CASE kind WHEN 'verdict' THEN label ELSE kind END, count(*)
-                       FROM history WHERE time >= ? GROUP BY 1, 2"""
-        return self._database.run(statement, [since])
+                       FROM history WHERE :mine AND time >= ? GROUP BY 1, 2"""
+        return self._tables.run(statement, [since])
 
     def remove_corrections(self, digest: bytes, after: float) -> None:
-        self._database.run("DELETE FROM history WHERE kind = 'correction' AND digest = ? AND time > ?", [digest, after])
+        self._tables.run(
+            "DELETE FROM history WHERE :mine AND kind = 'correction' AND digest = ? AND time > ?", [digest, after]
+        )
 
     def trim(self, now: float) -> None:
-        [(last,)] = self._database.run("SELECT coalesce(max(id), 0) FROM history")
-        recent = self._database.run("SELECT id FROM history WHERE time > ? ORDER BY id LIMIT 1", [now - _KEEP])
-        first = max(recent[0][0] if recent else last, last - _MAX_EVENTS)
+        ids = "SELECT id FROM history WHERE :mine"
+        recent = self._tables.run(f"{ids} AND time > ? ORDER BY id LIMIT 1", [now - _KEEP]) or [(2**63 - 1,)]
+        [first] = max(recent + self._tables.run(f"{ids} ORDER BY id DESC LIMIT 1 OFFSET ?", [_MAX_EVENTS]))
         for kind in ("verdict", "correction"):
-            statement = f"""SELECT id FROM history WHERE kind = '{kind}' AND id < ? AND id NOT IN
-                            (SELECT id FROM history WHERE kind = '{kind}' ORDER BY id DESC LIMIT ?)"""
-            self._database.run_in_steps(
-                self._database.run(statement, [first, RECENT]), "DELETE FROM history WHERE id = ?"
-            )
+            of_kind = f"{ids} AND kind = '{kind}'"
+            statement = f"{of_kind} AND id < ? AND id NOT IN ({of_kind} ORDER BY id DESC LIMIT ?)"
+            old = self._tables.run(statement, [first, RECENT])
+            self._tables.run_in_steps(old, "DELETE FROM history WHERE :mine AND id = ?")

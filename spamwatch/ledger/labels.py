@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from spamwatch.labels import HAM, LABELS, SPAM
-from spamwatch.ledger.database import Database, Facts
+from spamwatch.ledger.tables import Facts, Tables
 from spamwatch.mail import TOKENIZER
 from spamwatch.rules import examples
 from spamwatch.rules.labels import BY_USER, Entry, Origin
@@ -14,7 +14,7 @@ _KEEP_VERDICT = 30 * 86400  # once it has neither tokens nor a place
 _MAX_LABELS = 500_000  # remembered without their tokens
 _COLUMNS = ", ".join(Entry._fields)
 _ORIGINS = {origin.value: origin for origin in Origin}
-_DROP_TOKENS = "DELETE FROM tokens WHERE id = (SELECT id FROM messages WHERE digest = ?)"
+_DROP_TOKENS = "DELETE FROM tokens WHERE :mine AND id = (SELECT id FROM messages WHERE :mine AND digest = ?)"
 
 
 def _entry(row: Sequence[Any]) -> Entry:
@@ -28,103 +28,109 @@ def _row(entry: Entry) -> tuple[object, ...]:
 
 
 class Labels:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self.facts = Facts(database, "facts")
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        self.now = tables.now
+        self.facts = Facts(tables, "facts")
 
     def of(self, digests: Sequence[bytes]) -> dict[bytes, Entry]:
-        rows = self._database.run_for(f"SELECT {_COLUMNS} FROM messages WHERE digest IN ({{}})", digests)
+        rows = self._tables.run_for(f"SELECT {_COLUMNS} FROM messages WHERE :mine AND digest IN ({{}})", digests)
         return {row[0]: _entry(row) for row in rows}
 
     def starting_with(self, start: bytes) -> list[bytes]:
-        rows = self._database.run(
-            "SELECT digest FROM messages WHERE digest BETWEEN ? AND ?", [start, start + b"\xff" * 16]
+        rows = self._tables.run(
+            "SELECT digest FROM messages WHERE :mine AND digest BETWEEN ? AND ?", [start, start + b"\xff" * 16]
         )
         return [digest for (digest,) in rows]
 
     def write(self, entries: Sequence[tuple[Entry, bytes]], tokenizer: int = TOKENIZER) -> None:
         """Add or replace entries, each with its tokens, which may be empty."""
-        columns = (*Entry._fields, "tokenizer", "size")
-        self._database.run_many(
-            f"""INSERT INTO messages ({", ".join(columns)}) VALUES (?,?,?,?,?,?,?,?,?,?)
-                ON CONFLICT (digest) DO UPDATE SET {", ".join(f"{c} = excluded.{c}" for c in columns[1:])}""",
-            [(*_row(entry), tokenizer, len(tokens)) for entry, tokens in entries],
-        )
-        self._database.run_many(
-            "INSERT OR REPLACE INTO tokens SELECT id, ? FROM messages WHERE digest = ?",
+        rows = [(*_row(entry), tokenizer, len(tokens)) for entry, tokens in entries]
+        self._tables.insert("messages", (*Entry._fields, "tokenizer", "size"), rows, keyed=True)
+        self._tables.run_many(
+            """INSERT INTO tokens (:mailbox, id, hashes) SELECT :mailbox, id, ? FROM messages WHERE :mine AND digest = ?
+               ON CONFLICT (:mailbox, id) DO UPDATE SET hashes = excluded.hashes""",
             [(tokens, entry.digest) for entry, tokens in entries if tokens],
         )
-        self._database.run_many(_DROP_TOKENS, [(entry.digest,) for entry, tokens in entries if not tokens])
+        self._tables.run_many(_DROP_TOKENS, [(entry.digest,) for entry, tokens in entries if not tokens])
 
     def update(self, entries: Iterable[Entry]) -> None:
         """Replace entries, and keep their tokens."""
         changes = ", ".join(f"{column} = ?" for column in Entry._fields)
-        self._database.run_many(
-            f"UPDATE messages SET {changes} WHERE digest = ?", [(*_row(e), e.digest) for e in entries]
+        self._tables.run_many(
+            f"UPDATE messages SET {changes} WHERE :mine AND digest = ?", [(*_row(e), e.digest) for e in entries]
         )
 
     def note_change(self) -> None:
         """Record that the model is out of date."""
         self.facts["change"] = os.urandom(8).hex()
+        self._tables.announce_change()
 
     def mark(self) -> str:
         """A text that changes whenever the examples do, and is empty until there are any."""
         change: str = self.facts["change"] or ""
         if change and examples.lives_on_verdicts(self._labelled()):
-            change += str(self._database.run("SELECT max(time) FROM messages WHERE label = 'ham'")[0][0])
+            change += str(self._tables.run("SELECT max(time) FROM messages WHERE :mine AND label = 'ham'")[0][0])
         return change
 
     def habits(self) -> examples.Habits:
-        [(last,)] = self._database.run("SELECT max(time) FROM messages WHERE origin = 'corrected'")
+        [(last,)] = self._tables.run("SELECT max(time) FROM messages WHERE :mine AND origin = 'corrected'")
         return examples.Habits(self._labelled(), last or 0)
 
     def _labelled(self) -> dict[str, int]:
-        statement = "SELECT count(*) FROM (SELECT 1 FROM messages WHERE label = ? AND origin IN (?,?,?,?) LIMIT ?)"
-        return {label: self._database.run(statement, [label, *BY_USER, examples.SCARCE_HAM])[0][0] for label in LABELS}
+        statement = """SELECT count(*) FROM
+                       (SELECT 1 FROM messages WHERE :mine AND label = ? AND origin IN (?,?,?,?) LIMIT ?) AS first"""
+        return {label: self._tables.run(statement, [label, *BY_USER, examples.SCARCE_HAM])[0][0] for label in LABELS}
 
     def count(self) -> int:
-        return int(self._database.run("SELECT count(*) FROM messages")[0][0])
+        return int(self._tables.run("SELECT count(*) FROM messages WHERE :mine")[0][0])
 
     def totals(self) -> dict[str, int]:
         """How many messages the user has labelled ham and spam, and how many of those were corrections."""
-        statement = "SELECT label, origin, count(*) FROM messages WHERE origin IN (?,?,?,?) GROUP BY 1, 2"
+        statement = "SELECT label, origin, count(*) FROM messages WHERE :mine AND origin IN (?,?,?,?) GROUP BY 1, 2"
         totals = {HAM: 0, SPAM: 0, "corrections": 0}
-        for label, origin, count in self._database.run(statement, BY_USER):
+        for label, origin, count in self._tables.run(statement, BY_USER):
             totals[label] += count
             totals["corrections"] += count * (origin == Origin.CORRECTED)
         return totals
 
     def sizes(self, least: int = 1) -> list[tuple[Entry, int]]:
         """Each entry that has at least so many bytes of tokens, and that number."""
-        rows = self._database.run(f"SELECT {_COLUMNS}, size FROM messages WHERE size >= ? ORDER BY id", [least])
+        rows = self._tables.run(f"SELECT {_COLUMNS}, size FROM messages WHERE :mine AND size >= ? ORDER BY id", [least])
         return [(_entry(row), row[-1]) for row in rows]
 
     def tokens(self, digests: Sequence[bytes]) -> dict[bytes, tuple[bytes, int]]:
         """The tokens that are kept of these messages, and the version of the tokenizer that made them."""
-        statement = "SELECT digest, hashes, tokenizer FROM messages JOIN tokens USING (id) WHERE digest IN ({})"
-        return {digest: (hashes, version) for digest, hashes, version in self._database.run_for(statement, digests)}
+        statement = "SELECT digest, hashes, tokenizer FROM messages NATURAL JOIN tokens WHERE :mine AND digest IN ({})"
+        return {digest: (hashes, version) for digest, hashes, version in self._tables.run_for(statement, digests)}
 
     def with_old_tokens(self) -> list[bytes]:
-        statement = "SELECT digest FROM messages WHERE size > 0 AND tokenizer != ?"
-        return [digest for (digest,) in self._database.run(statement, [TOKENIZER])]
+        statement = "SELECT digest FROM messages WHERE :mine AND size > 0 AND tokenizer != ?"
+        return [digest for (digest,) in self._tables.run(statement, [TOKENIZER])]
 
     def drop_tokens(self, digests: Sequence[bytes]) -> None:
         """Digest and origin stay, or we would mistake the messages."""
-        self._database.run_in_steps(list(zip(digests)), _DROP_TOKENS, "UPDATE messages SET size = 0 WHERE digest = ?")
+        self._tables.run_in_steps(
+            list(zip(digests)), _DROP_TOKENS, "UPDATE messages SET size = 0 WHERE :mine AND digest = ?"
+        )
 
     def expired(self, now: float) -> list[bytes]:
         """The messages that need not be remembered, unless a folder still holds them."""
-        spent = "SELECT digest FROM messages WHERE size = 0"
-        rows = self._database.run(f"{spent} AND origin = 'verdict' AND time < ?", [now - _KEEP_VERDICT])
+        spent = "SELECT digest FROM messages WHERE :mine AND size = 0"
+        rows = self._tables.run(f"{spent} AND origin = 'verdict' AND time < ?", [now - _KEEP_VERDICT])
         if (excess := self.count() - _MAX_LABELS) > 0:
-            rows += self._database.run(f"{spent} AND origin IN ('found', 'placed') ORDER BY time LIMIT ?", [excess])
+            rows += self._tables.run(f"{spent} AND origin IN ('found', 'placed') ORDER BY time LIMIT ?", [excess])
         return [digest for (digest,) in rows]
 
     def remove(self, digests: Sequence[bytes]) -> None:
-        self._database.run_in_steps(list(zip(digests)), "DELETE FROM messages WHERE digest = ? AND size = 0")
+        self._tables.run_in_steps(list(zip(digests)), "DELETE FROM messages WHERE :mine AND digest = ? AND size = 0")
 
     def add_sent(self, message_ids: Iterable[int]) -> None:
-        self._database.run_many("INSERT OR IGNORE INTO sent VALUES (?)", list(zip(message_ids)))
+        self._tables.insert("sent", ["message_id"], list(zip(message_ids)), keyed=True)
+
+    def sent(self) -> list[int]:
+        return [message_id for (message_id,) in self._tables.run("SELECT message_id FROM sent WHERE :mine")]
 
     def sent_among(self, message_ids: Sequence[int]) -> set[int]:
-        return {row[0] for row in self._database.run_for("SELECT * FROM sent WHERE message_id IN ({})", message_ids)}
+        rows = self._tables.run_for("SELECT message_id FROM sent WHERE :mine AND message_id IN ({})", message_ids)
+        return {message_id for (message_id,) in rows}

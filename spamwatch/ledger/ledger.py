@@ -1,62 +1,169 @@
-"""One mailbox's ledger, in its two parts."""
+"""One mailbox's ledger, in its two parts: what hosts can share, and where this store's mail is."""
 
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from spamwatch.errors import LedgerError
 from spamwatch.ledger import schema
-from spamwatch.ledger.database import Database, Facts
+from spamwatch.ledger.database import Database
 from spamwatch.ledger.folders import Folders
 from spamwatch.ledger.history import History
 from spamwatch.ledger.labels import Labels
 from spamwatch.ledger.places import Places
+from spamwatch.ledger.tables import Facts, Tables
 from spamwatch.rules import examples
-from spamwatch.rules.labels import Origin
+from spamwatch.rules.labels import Entry, Origin, outranks
+
+if TYPE_CHECKING:
+    from spamwatch.ledger.postgres import SharedTables
 
 FILE_NAME = "ledger.sqlite"
+CARRIED = "before-database.sqlite"  # the ledger as it was when its labels went to the database
 
 
 class Ledger:
-    def __init__(self, folder: Path, *, writable: bool, patience: float = 30) -> None:
-        self._database = database = Database(folder / FILE_NAME, writable=writable, patience=patience)
-        self.transaction, self.check, self.close = database.transaction, database.check, database.close
-        self.was_replaced, self.copy_to = database.was_replaced, database.copy_to
-        # What hosts can share
-        self.labels = Labels(database)
-        self.history = History(database)
-        # Where this store's mail is
-        self.folders = Folders(database)
-        self.places = Places(database)
-        self.store_facts = Facts(database, "store_facts")
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        writable: bool,
+        patience: float = 30,
+        shared: "SharedTables | None" = None,
+        has_places: bool = True,
+    ) -> None:
+        """With `shared`, the file keeps only the places, and a mailbox that has none needs no file."""
+        self._path, self._patience = folder / FILE_NAME, patience
+        self._has_file = has_places or not shared or self._path.exists()
+        self._writes_file = writable and self._has_file
+        try:
+            self._shareable = self._choose(shared) if self._has_file else shared or self._file
+        except BaseException:
+            self.close()
+            raise
+        self.labels, self.history = Labels(self._shareable), History(self._shareable)
+
+    @cached_property
+    def _file(self) -> Database:
+        return Database(self._path, writable=self._writes_file, patience=self._patience)
+
+    @cached_property
+    def folders(self) -> Folders:
+        return Folders(self._file)
+
+    @cached_property
+    def places(self) -> Places:
+        return Places(self._file)
+
+    @cached_property
+    def store_facts(self) -> Facts:
+        return Facts(self._file, "store_facts")
+
+    def _choose(self, shared: "SharedTables | None") -> Tables:
+        """Places without their labels would pass for mail that has been learnt, so the file names their database."""
+        astray = f"{self._path}: its labels are in another database; set `database` to that one"
+        if not shared:
+            if self.store_facts["database"]:
+                raise LedgerError(astray)
+            return self._file
+        if self.store_facts["database"]:
+            shared.home = self.store_facts["database"], astray
+        has_labels = self._file.run("SELECT 1 FROM messages LIMIT 1")
+        if self._writes_file and (has_labels or not shared.home):
+            self._carry_over(shared, keep_copy=bool(has_labels and not shared.home))
+        return shared if shared.home or self._writes_file or not has_labels else self._file
+
+    def _carry_over(self, shared: "SharedTables", *, keep_copy: bool) -> None:
+        """The database commits first. After a kill in between, doing it again changes nothing."""
+        identity = shared.postgres.identity()
+        self._file.check()
+        if keep_copy:
+            self._file.copy_to(self._path.with_name(CARRIED))
+        with self._file.transaction(durable=True), shared.transaction(durable=True):
+            _copy(self._file, shared, outranks)
+            for table in schema.SHAREABLE:
+                self._file.run(f"DELETE FROM {table}")
+            self.store_facts["database"] = identity
+        self._file.shrink()
+
+    @contextmanager
+    def transaction(self, *, durable: bool = False) -> Iterator[None]:
+        """The shared part commits first. If the other is then lost, a move is seen again, and teaches the same."""
+        has_both = self._has_file and self._shareable is not self._file
+        local = self._file.transaction(durable=durable) if has_both else nullcontext()
+        with local, self._shareable.transaction(durable=durable):
+            yield
+
+    def check(self) -> None:
+        if self._has_file:
+            self._file.check()
+
+    def was_replaced(self) -> bool:
+        return self._has_file and self._file.was_replaced()
+
+    def close(self) -> None:
+        if "_file" in vars(self):
+            self._file.close()
+
+    def copy_to(self, path: Path) -> None:
+        """The copy is whole, and needs no database."""
+        self._file.copy_to(path)
+        if self._shareable is not self._file:
+            with closing(Database(path, writable=True, patience=0)) as copy, copy.transaction(durable=True):
+                _copy(self._shareable, copy, outranks)
+                Facts(copy, "store_facts")["database"] = None
 
     def trim(self, now: float) -> None:
         """Keep the ledger within its bounds."""
         self.labels.drop_tokens(examples.surplus(self.labels.sizes()))
-        self.places.drop_long_absent(int(now * 1e9))
-        expired = self.labels.expired(now)
-        self.labels.remove(list(set(expired) - {place.digest for place in self.places.holding(expired)}))
         self.history.trim(now)
-        self._database.shrink()
+        expired = set(self.labels.expired(now))
+        if self._has_file:
+            self.places.drop_long_absent(int(now * 1e9))
+            expired -= {place.digest for place in self.places.holding(list(expired))}
+        self.labels.remove(list(expired))
+        if self._has_file:
+            self._file.shrink()
 
     def clear(self) -> None:
         with self.transaction(durable=True):
-            for table in schema.SHAREABLE | schema.LOCAL:
-                self._database.run(f"DELETE FROM {table}")
+            home = self.store_facts["database"]
+            for table in schema.SHAREABLE:
+                self._shareable.run(f"DELETE FROM {table} WHERE :mine")
+            for table in schema.LOCAL:
+                self._file.run(f"DELETE FROM {table}")
+            self.store_facts["database"] = home
 
     def absorb(self, older: "Ledger", *, places: bool) -> None:
         """Take over what an older ledger of the same mail knows. It prevails, except over a correction."""
-        entries = [entry for entry, _ in older.labels.sizes(0)]
         with self.transaction(durable=True):
-            for start in range(0, len(entries), 500):
-                digests = [entry.digest for entry in entries[start : start + 500]]
-                newer, tokens = self.labels.of(digests), older.labels.tokens(digests)
-                for entry in entries[start : start + 500]:
-                    if entry.digest not in newer or newer[entry.digest].origin is not Origin.CORRECTED:
-                        hashes, version = tokens.get(entry.digest, (b"", 0))
-                        self.labels.write([(entry, hashes)], version)
-            self.history.add(sorted(older.history.latest("verdict", 2**31) + older.history.latest("correction", 2**31)))
-            for table in ("sent", *(schema.LOCAL if places else ())):
-                if rows := older._database.run(f"SELECT * FROM {table}"):
-                    self._database.run_many(
-                        f"INSERT OR REPLACE INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows
-                    )
-            self.labels.facts["tokenizer"] = None
-            self.labels.note_change()
+            home = self.store_facts["database"]
+            _copy(older._shareable, self._shareable, lambda newer, _: newer.origin is Origin.CORRECTED)
+            for table in schema.LOCAL if places else ():
+                if rows := older._file.run(f"SELECT * FROM {table}"):
+                    self._file.run_many(f"INSERT OR REPLACE INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows)
+            self.store_facts["database"] = home
+
+
+def _copy(source: Tables, target: Tables, stands: Callable[[Entry, Entry], bool]) -> None:
+    """Add one's labels and history to the other's. `stands` says whether an entry there outlasts one that comes."""
+    theirs, ours = Labels(source), Labels(target)
+    entries, now = [entry for entry, _ in theirs.sizes(0)], target.now()
+    for start in range(0, len(entries), 500):
+        digests = [entry.digest for entry in entries[start : start + 500]]
+        there, tokens = ours.of(digests), theirs.tokens(digests)
+        by_tokenizer: dict[int, list[tuple[Entry, bytes]]] = {}
+        for entry in entries[start : start + 500]:
+            if entry.digest not in there or not stands(there[entry.digest], entry):
+                hashes, version = tokens.get(entry.digest, (b"", 0))
+                by_tokenizer.setdefault(version, []).append((entry._replace(time=min(entry.time, now)), hashes))
+        for version, written in by_tokenizer.items():
+            ours.write(written, version)
+    known = set(History(target).all())
+    History(target).add([event for event in History(source).all() if event not in known])
+    ours.add_sent(theirs.sent())
+    if entries:
+        ours.facts["tokenizer"] = None
+        ours.note_change()

@@ -1,27 +1,32 @@
-"""The model's file: a checksum, a line of JSON and the table of weights.
+"""The model's file: a checksum, a line of JSON and the table of weights. A shared database holds the same bytes.
 
 It is replaced whole, and one that is missing, damaged or of another format is simply rebuilt from the ledger.
 """
 
 import json
 import os
+import threading
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from io import BytesIO
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 from zlib import crc32
 
+from spamwatch.errors import DatabaseAwayError
 from spamwatch.labels import LABELS, MINIMUM
 from spamwatch.ledger.database import make_private
 
 if TYPE_CHECKING:
     from spamwatch.bayes.model import Weights
+    from spamwatch.ledger.postgres import SharedTables
 
 _MAGIC = b"spamwatch model 2 "
 _START = len(_MAGIC) + 8
+_TRUSTED_SECONDS = 1.0  # a copy of a shared model, before the database is asked again
 
 
 @dataclass(frozen=True)
@@ -56,27 +61,29 @@ class Model:
         return Weights(np.frombuffer(self.table, "<u8"), self.summary.slots, self.summary.pooled)
 
 
-def load(path: Path) -> Model | None:
-    with suppress(OSError), path.open("rb") as file:
-        header = file.readline(65536)
-        table = file.read()
-        if header[:_START] == _prefix(header[_START:], table):
-            return Model(Summary(**json.loads(header[_START:])), table)
-    return None
+def _read(file: BinaryIO) -> Model | None:
+    header = file.readline(65536)
+    table = file.read()
+    is_whole = header[:_START] == _prefix(header[_START:], table)
+    return Model(Summary(**json.loads(header[_START:])), table) if is_whole else None
 
 
-def save(path: Path, model: Model) -> None:
+def _pieces(model: Model) -> list[bytes]:
+    summary = json.dumps(asdict(model.summary)).encode() + b"\n"
+    return [_prefix(summary, model.table), summary, model.table]
+
+
+def _write(path: Path, pieces: list[bytes]) -> None:
     make_private(path.parent)
     for leftover in path.parent.glob(f"{path.name}.*"):
         with suppress(FileNotFoundError):
             if leftover.stat().st_mtime < time.time() - 600:
                 leftover.unlink()
-    summary = json.dumps(asdict(model.summary)).encode() + b"\n"
-    draft = path.with_suffix(f".{os.getpid()}")
+    draft = path.with_suffix(f".{threading.get_native_id()}")
     try:
         draft.touch(0o600)
         with draft.open("wb") as file:
-            file.writelines([_prefix(summary, model.table), summary, model.table])
+            file.writelines(pieces)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -101,8 +108,58 @@ class ModelFile:
             return None
         seen = status.st_ino, status.st_ctime_ns, status.st_size
         if seen != self._seen:
-            self._seen, self._model = seen, load(self.path)
+            self._seen, self._model = seen, None
+            with suppress(OSError), self.path.open("rb") as file:
+                self._model = _read(file)
         return self._model
 
-    def release(self) -> None:
-        self._seen = self._model = None
+    def save(self, model: Model) -> None:
+        _write(self.path, _pieces(model))
+
+    def discard(self) -> None:
+        self.path.unlink(missing_ok=True)
+
+    def training(self) -> AbstractContextManager[None]:
+        """To be held while a new model is made."""
+        return nullcontext()
+
+
+class SharedModel(ModelFile):
+    """A model in the shared database. The file is this host's copy, which serves while the database is away."""
+
+    def __init__(self, path: Path, tables: "SharedTables", *, writable: bool) -> None:
+        super().__init__(path)
+        self._tables, self._writable = tables, writable
+        self._unsaved: Model | None = None
+        self._trusted_until = 0.0
+
+    def current(self) -> Model | None:
+        if time.monotonic() > self._trusted_until:
+            with suppress(DatabaseAwayError):
+                self.fetch()
+        return self._unsaved or super().current()
+
+    def fetch(self) -> None:
+        ours = self._unsaved or super().current()
+        if data := self._tables.model(other_than=ours.summary.mark if ours else None):
+            self._keep(data)
+        self._trusted_until = time.monotonic() + _TRUSTED_SECONDS
+
+    def _keep(self, data: bytes) -> None:
+        self._unsaved = _read(BytesIO(data))
+        if self._unsaved and self._writable:
+            with suppress(OSError):  # a full disk only costs the copy
+                _write(self.path, [data])
+                self._unsaved = None
+
+    def save(self, model: Model) -> None:
+        data = b"".join(_pieces(model))
+        self._tables.put_model(model.summary.mark, data)
+        self._keep(data)
+
+    def discard(self) -> None:
+        self.save(Model())  # which replaces every host's copy
+
+    def training(self) -> AbstractContextManager[None]:
+        self._trusted_until = 0
+        return self._tables.training()

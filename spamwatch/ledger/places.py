@@ -65,6 +65,9 @@ class Places:
         statement = f"SELECT * FROM places WHERE {_THERE} AND digest IN ({{}})"
         return list(map(_place, self._database.run_for(statement, digests)))
 
+    def has_seen(self, digests: Sequence[bytes]) -> bool:
+        return bool(self._database.run_for("SELECT 1 FROM places WHERE digest IN ({}) LIMIT 1", digests))
+
     def latest_digests(self, limit: int) -> list[bytes]:
         statement = "SELECT digest FROM places WHERE digest != ? ORDER BY since DESC LIMIT ?"
         return [digest for (digest,) in self._database.run(statement, [b"", limit])]

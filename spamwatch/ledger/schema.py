@@ -45,3 +45,25 @@ PRAGMA user_version = {FORMAT};
 BEGIN; {"; ".join((SHAREABLE | LOCAL).values())}; COMMIT;
 PRAGMA journal_mode = WAL;
 """
+
+# The shareable tables, for every mailbox at once. A mailbox's id is a hash of its name, so no query need look it up.
+_OWNER = "mailbox bigint NOT NULL REFERENCES mailboxes ON DELETE CASCADE"
+NEW_IN_POSTGRESQL = f"""
+CREATE TABLE format (version integer NOT NULL, identity uuid NOT NULL);
+INSERT INTO format VALUES ({FORMAT}, gen_random_uuid());
+CREATE TABLE mailboxes (id bigint PRIMARY KEY, name text NOT NULL, stale_since timestamptz);
+CREATE INDEX ON mailboxes (stale_since) WHERE stale_since IS NOT NULL;
+CREATE TABLE models ({_OWNER} PRIMARY KEY, mark text NOT NULL, data bytea NOT NULL);
+CREATE TABLE facts ({_OWNER}, name text, value text, PRIMARY KEY (mailbox, name));
+CREATE TABLE messages (
+    {_OWNER}, id bigint GENERATED ALWAYS AS IDENTITY, time float8 NOT NULL, sure smallint NOT NULL,
+    marked smallint NOT NULL, tokenizer integer NOT NULL, size integer NOT NULL, digest bytea, label text NOT NULL,
+    origin text NOT NULL, first_label text NOT NULL, prior text NOT NULL, PRIMARY KEY (mailbox, digest));
+CREATE TABLE tokens ({_OWNER}, id bigint, hashes bytea NOT NULL, PRIMARY KEY (mailbox, id));
+ALTER TABLE tokens ALTER hashes SET STORAGE EXTERNAL;  -- hashes do not compress
+CREATE TABLE sent ({_OWNER}, message_id bigint, PRIMARY KEY (mailbox, message_id));
+CREATE TABLE history (
+    {_OWNER}, id bigint GENERATED ALWAYS AS IDENTITY, time float8 NOT NULL, score float8, kind text NOT NULL,
+    digest bytea NOT NULL, name bytea NOT NULL, label text NOT NULL, reason text NOT NULL, PRIMARY KEY (mailbox, id));
+CREATE INDEX ON history (mailbox, id) WHERE kind = 'correction'
+"""

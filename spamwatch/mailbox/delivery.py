@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from spamwatch.batch.reader import Reading, read_one
 from spamwatch.config import Config
+from spamwatch.errors import DatabaseAwayError
 from spamwatch.labels import SPAM
 from spamwatch.ledger.models import Model
 from spamwatch.mail.marking import REQUIRED
 from spamwatch.mailbox.mailbox import Mailbox
-from spamwatch.mailbox.verdicts import cut_of, judge_all, record
+from spamwatch.mailbox.verdicts import Judged, cut_of, judge_all, judge_without_ledger, record
 from spamwatch.rules.verdict import Judgement
 
 
@@ -18,10 +19,17 @@ class Check(NamedTuple):
     judgement: Judgement
     points: float  # to one decimal, and REQUIRED or more exactly when the verdict is spam
 
+    @property
+    def judged(self) -> Judged:
+        return Judged("(before delivery)", self.reading, self.judgement, before_delivery=True)
+
 
 def check(raw: bytes, model: Model, config: Config, mailbox: Mailbox | None) -> Check:
     reading = read_one(raw, model)
-    [judgement] = judge_all([reading], model, config, mailbox.ledger if mailbox else None)
+    try:
+        [judgement] = judge_all([reading], model, config, mailbox.ledger if mailbox else None)
+    except DatabaseAwayError:
+        [judgement] = judge_without_ledger([reading], model, config)
     cut = cut_of(model, config)
     # A shift, not a ratio: with a low cut, a ratio would lift doubtful mail to where servers reject it outright.
     points = judgement.score - cut + REQUIRED if cut < inf else 0
@@ -32,4 +40,4 @@ def check(raw: bytes, model: Model, config: Config, mailbox: Mailbox | None) -> 
 def remember(mailbox: Mailbox, result: Check) -> None:
     """Enter the verdict as our own. For spam this must come before delivery, or its place in Junk would be a label."""
     with mailbox.ledger.transaction():
-        record(mailbox.ledger, [("(before delivery)", result.reading, result.judgement)], before_delivery=True)
+        record(mailbox.ledger, [result.judged])

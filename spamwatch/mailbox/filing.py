@@ -1,15 +1,16 @@
 """Filing new mail: each message gets a verdict, and stays or moves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from spamwatch.batch.reader import Found
+from spamwatch.errors import DatabaseAwayError
 from spamwatch.labels import SPAM
 from spamwatch.ledger.models import Model
 from spamwatch.mailbox.intents import Move, Result, carry_out
 from spamwatch.mailbox.mailbox import Mailbox
 from spamwatch.mailbox.tracker import Tracker
-from spamwatch.mailbox.verdicts import judge_all, record
+from spamwatch.mailbox.verdicts import Judged, judge_all, judge_without_ledger, record
 from spamwatch.rules.moves import Step
 from spamwatch.rules.places import Place, State
 from spamwatch.rules.roles import Folder
@@ -31,11 +32,20 @@ class Outcome(NamedTuple):
     unmoved: list[tuple[str, Skipped]]
 
 
-def file_mail(tracker: Tracker, files: Sequence[Found], model: Model, *, patient: bool) -> Outcome:
-    """File those that are new arrivals. A `patient` caller comes back for one that may be half of a rescue."""
+Defer = Callable[[Mailbox, Judged], None]
+
+
+def file_mail(
+    tracker: Tracker, files: Sequence[Found], model: Model, *, patient: bool, defer: Defer | None = None
+) -> Outcome:
+    """File those that are new arrivals. A `patient` caller comes back for one that may be half of a rescue.
+
+    While the database is away, mail is filed only if the caller will record its verdict later.
+    """
     mailbox, outcome = tracker.mailbox, Outcome([], [])
     ledger, store = mailbox.ledger, mailbox.store
     leaving: list[Filed] = []
+    is_away = False
 
     def record_verdicts(results: Sequence[Result]) -> None:
         ledger.places.put(filed.place for filed in outcome.filed)
@@ -44,11 +54,22 @@ def file_mail(tracker: Tracker, files: Sequence[Found], model: Model, *, patient
                 outcome.unmoved.append((plan.place.name, result))
             else:
                 outcome.filed.append(plan._replace(place=result or plan.place))
-        record(ledger, [(f"{f.folder.name}/{f.place.name}", f.found.reading, f.judgement) for f in outcome.filed])
+        judged = [Judged(f"{f.folder.name}/{f.place.name}", f.found.reading, f.judgement) for f in outcome.filed]
+        if is_away and defer:
+            for one in judged:
+                defer(mailbox, one)
+        else:
+            record(ledger, judged)
 
     with mailbox.places_lock:
         arrivals = tracker.arrive(store.inbox, files)
-        judgements = judge_all([found.reading for found, _ in arrivals], model, mailbox.config, ledger)
+        readings = [found.reading for found, _ in arrivals]
+        try:
+            judgements = judge_all(readings, model, mailbox.config, ledger)
+        except DatabaseAwayError:
+            if not defer:
+                raise
+            judgements, is_away = judge_without_ledger(readings, model, mailbox.config), True
         for (found, meaning), judgement in zip(arrivals, judgements, strict=True):
             if patient and meaning.step is Step.WAIT and judgement.verdict == SPAM:
                 outcome.unmoved.append((found.sighting.name, MAYBE_RESCUED))

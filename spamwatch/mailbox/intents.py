@@ -126,7 +126,7 @@ def recover(mailbox: Mailbox) -> None:
         with ledger.transaction():
             sides = {place.digest: mailbox.folders[place.folder].side or HAM for place in outcomes.values() if place}
             new = (
-                with_verdict(d, None, sides[d], time.time())
+                with_verdict(d, None, sides[d], ledger.labels.now())
                 for d in sides.keys() - ledger.labels.of(list(sides)).keys()
             )
             ledger.labels.write([(entry, b"") for entry in new if entry])

@@ -1,18 +1,44 @@
 """All the state of one mailbox. Mailboxes share nothing but the site model, which they only read."""
 
+import os
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from spamwatch.config import Config
-from spamwatch.errors import SpamwatchError
+from spamwatch.errors import DatabaseAwayError, SpamwatchError, printable
 from spamwatch.ledger.ledger import FILE_NAME, Ledger
-from spamwatch.ledger.models import Model, ModelFile
+from spamwatch.ledger.models import Model, ModelFile, SharedModel
 from spamwatch.mailbox.locks import Claim, PlacesLock
 from spamwatch.mailbox.model import build_from_ledger
+from spamwatch.rules.names import Names, as_address, is_fit
 from spamwatch.rules.roles import Folder
+from spamwatch.stores.absent import NoFolders
 from spamwatch.stores.discovery import find_stores, is_pattern
 from spamwatch.stores.store import Store
+
+if TYPE_CHECKING:
+    from spamwatch.ledger.postgres import Postgres, SharedTables
+
+
+def database_of(config: Config) -> "Postgres":
+    from spamwatch.ledger.postgres import postgres_at
+
+    return postgres_at(config.database)
+
+
+def shared_name(name: str) -> str:
+    return printable(as_address(name))
+
+
+def shared_tables(config: Config, name: str) -> "SharedTables | None":
+    if not config.database:
+        return None
+    from spamwatch.ledger.postgres import SharedTables
+
+    return SharedTables(database_of(config), shared_name(name))
 
 
 class Site:
@@ -32,16 +58,38 @@ class Site:
 class Mailbox:
     def __init__(self, name: str, store: Store, config: Config, site: Site, *, writable: bool) -> None:
         self.name, self.store, self.config, self.site = name, store, config, site
-        self.state = config.state / "mailboxes" / name
-        self.model_file = ModelFile(self.state / "model")
-        self.claim = Claim(self.state)
         self.patience = 30.0  # seconds to wait for another process that is using the ledger
         self.writable = writable
         self._rebuilt: Model | None = None
 
     @cached_property
+    def state(self) -> Path:
+        return self.config.state.joinpath("mailboxes", self.name)
+
+    @cached_property
+    def claim(self) -> Claim:
+        return Claim(self.state if self.config.folders else self.config.state)
+
+    @cached_property
+    def _shared(self) -> "SharedTables | None":
+        if shared := shared_tables(self.config, self.name):
+            shared.patience = self.patience
+        return shared
+
+    @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(self.state, writable=self.writable, patience=self.patience)
+        return Ledger(
+            self.state,
+            writable=self.writable,
+            patience=self.patience,
+            shared=self._shared,
+            has_places=self.config.folders,
+        )
+
+    @cached_property
+    def model_file(self) -> ModelFile:
+        path = self.state / "model"
+        return SharedModel(path, self._shared, writable=self.writable) if self._shared else ModelFile(path)
 
     @cached_property
     def places_lock(self) -> PlacesLock:
@@ -63,7 +111,10 @@ class Mailbox:
             self._rebuilt = None
             return stored
         if not self._rebuilt or not self._rebuilt.summary.mark:
-            self._rebuilt = build_from_ledger(self.ledger) if self.ledger.labels.mark() else Model()
+            try:
+                self._rebuilt = build_from_ledger(self.ledger) if self.ledger.labels.mark() else Model()
+            except DatabaseAwayError:
+                return Model()
         return self._rebuilt
 
     def model(self) -> Model:
@@ -75,6 +126,11 @@ class Mailbox:
         """Whether the stored one was found missing or damaged."""
         return bool(self._rebuilt and self._rebuilt.summary.mark and not self.model_file.current())
 
+    def is_behind(self) -> bool:
+        """Whether there are lessons that the stored model has not had."""
+        stored = self.model_file.current()
+        return self.ledger.labels.mark() != (stored.summary.mark if stored else "")
+
     def ledger_was_replaced(self) -> bool:
         """Whether it was moved away or restored while it was open."""
         return "ledger" in vars(self) and self.ledger.was_replaced()
@@ -84,9 +140,8 @@ class Mailbox:
         for name in ("ledger", "places_lock"):
             if held := vars(self).pop(name, None):
                 held.close()
-        for name in ("folders", "set_aside"):
+        for name in ("folders", "set_aside", "model_file", "_shared"):
             vars(self).pop(name, None)
-        self.model_file.release()
         self._rebuilt = None
 
     def release(self) -> None:
@@ -95,41 +150,36 @@ class Mailbox:
         self.claim.release()
 
 
-def find_mailboxes(config: Config, wanted: str | None = None, *, writable: bool) -> list[Mailbox]:
-    """Every mailbox of the config, or the one that is wanted."""
-    stores = find_stores(config)
+def find_mailboxes(config: Config, wanted: str | None = None, *, writable: bool, create: bool = False) -> list[Mailbox]:
+    """Every mailbox of the config, or the one that is wanted. Only a host with no folders can `create` that."""
+    stores = find_stores(config) if config.folders else dict.fromkeys(_users(config, wanted), NoFolders())
     if config.maildir and not stores and not is_pattern(config.maildir):
         raise SpamwatchError(f"{config.maildir}: not a Maildir; it has neither cur/ nor INBOX/cur/")
-    names = list(stores)
-    if wanted is not None:
-        if (name := match_name(wanted, names)) is None:
-            raise SpamwatchError(f"no mailbox is named {wanted}; `spamwatch status` lists them")
-        names = [name]
     site = Site(config, stores.keys())
-    return [Mailbox(name, stores[name], config, site, writable=writable) for name in names]
+    if wanted is not None:
+        names = Names(stores)
+        if not (name := names.match(wanted) or (create and not config.folders and names.new(wanted))):
+            raise SpamwatchError(f"no mailbox is named {wanted}; `spamwatch status` lists them")
+        stores = {name: stores.get(name, NoFolders())}
+    return [Mailbox(name, store, config, site, writable=writable) for name, store in stores.items()]
 
 
-def match_name(wanted: str, names: Collection[str]) -> str | None:
-    """The mailbox that a name or an address means. It is never a path.
-
-    `example.org/ann` is also `ann@example.org`, `ann+tag@example.org` and, if no other domain has one, `ann`.
-    """
-    wanted = wanted.rstrip("/")
-    if wanted in names:
-        return wanted
-    user, domain = _as_address(wanted)
-    untagged = user.partition("+")[0]
-    addresses = {name: _as_address(name) for name in names if untagged in name.lower()}
-    for tried in ((user, domain), (untagged, domain), (user, None), (untagged, None))[: 2 if domain else 4]:
-        if matches := [name for name, (its, at) in addresses.items() if tried in ((its, at), (its, None))]:
-            return matches[0] if len(matches) == 1 else None
-    return None
+def why_no_mailbox(config: Config) -> str:
+    return f"{config.maildir} matches no Maildir yet" if config.folders else "no user has taught it anything yet"
 
 
-def _as_address(name: str) -> tuple[str, str]:
-    """The user and the domain, which may be empty."""
-    if "@" in name:
-        user, _, domain = name.lower().rpartition("@")
-    else:
-        domain, _, user = name.lower().rpartition("/")
-    return user, domain
+def users_in_state(config: Config) -> list[str]:
+    """The mailboxes that a host with no folders has a ledger or a model of."""
+    with suppress(FileNotFoundError):
+        return list(filter(is_fit, os.listdir(config.state / "mailboxes")))
+    return []
+
+
+def _users(config: Config, wanted: str | None) -> list[str]:
+    users = users_in_state(config)
+    try:
+        users += database_of(config).names() if config.database else ()
+    except DatabaseAwayError:
+        if wanted is None or not Names(users).match(wanted):
+            raise
+    return sorted(users)

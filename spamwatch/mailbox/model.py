@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from statistics import median
 
 from spamwatch.labels import HAM, SPAM
-from spamwatch.ledger import models
 from spamwatch.ledger.ledger import Ledger
 from spamwatch.ledger.models import Model, ModelFile, Summary
 from spamwatch.rules.examples import INSISTED, in_training_order, may_train
@@ -17,12 +16,13 @@ _MISPLACED_FROM = 0.72  # of the way from the usual held-out score of its own la
 
 def update_model(ledger: Ledger, file: ModelFile) -> bool:
     """Rebuild the model if it is stale. The second try covers another process's older model landing on ours."""
-    ledger.trim(time.time())
-    for tries in range(2):
-        model = file.current()
-        if ledger.labels.mark() == (model.summary.mark if model else ""):
-            return tries > 0
-        models.save(file.path, build_from_ledger(ledger))
+    with file.training():
+        ledger.trim(ledger.labels.now())
+        for tries in range(2):
+            model = file.current()
+            if ledger.labels.mark() == (model.summary.mark if model else ""):
+                return tries > 0
+            file.save(build_from_ledger(ledger))
     return True
 
 

@@ -7,11 +7,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from spamwatch.batch.reader import read_folders
-from spamwatch.errors import SpamwatchError
+from spamwatch.errors import LedgerError
 from spamwatch.ledger.database import make_private
 from spamwatch.ledger.ledger import FILE_NAME, Ledger
 from spamwatch.mailbox.locks import Claim
-from spamwatch.mailbox.mailbox import Mailbox
+from spamwatch.mailbox.mailbox import Mailbox, shared_tables
+from spamwatch.rules.labels import Origin
 
 _TELLING = 3  # known messages; one or two may have been sent to both owners
 _SAMPLE = 50  # messages of each folder
@@ -20,17 +21,18 @@ _SAMPLE = 50  # messages of each folder
 def set_aside_if_foreign(mailbox: Mailbox) -> None:
     """For a store that is not the one on record: unless it holds mail that the ledger knows, it is someone else's."""
     ledger = mailbox.ledger
-    if ledger.labels.of(_sample(mailbox)):
+    known = ledger.labels.of(_sample(mailbox))
+    # Another host may already have judged the new owner's mail.
+    if any(entry.origin is not Origin.VERDICT for entry in known.values()) or ledger.places.has_seen(list(known)):
         return
     if ledger.labels.count():
         folder = mailbox.state / f"set-aside-{time.time_ns()}"
         make_private(folder)
         draft = folder / "draft"
-        draft.touch(0o600)
         ledger.copy_to(draft)
         draft.rename(folder / FILE_NAME)
         mailbox.set_aside.append(folder)
-    mailbox.model_file.path.unlink(missing_ok=True)
+    mailbox.model_file.discard()
     ledger.clear()
     mailbox.folders.clear()
 
@@ -38,12 +40,12 @@ def set_aside_if_foreign(mailbox: Mailbox) -> None:
 def take_up_own(mailbox: Mailbox, identity: str) -> None:
     """For a mailbox that is not set up: take over the ledger that it had under another name, or before it was away."""
     unowned = mailbox.site.unowned
-    for folder, ledger in _opened([folder for folder, known in unowned.items() if known is None]):
+    for folder, ledger in _opened(mailbox, [folder for folder, known in unowned.items() if known is None]):
         unowned[folder] = ledger.store_facts["identity"] or ""
-    for folder, ledger in _opened([folder for folder, known in unowned.items() if known == identity]):
+    for folder, ledger in _opened(mailbox, [folder for folder, known in unowned.items() if known == identity]):
         return _take_up(mailbox, folder, ledger, places=True)
     sample = _sample(mailbox) if unowned or mailbox.set_aside else []
-    for folder, ledger in _opened([*mailbox.set_aside, *unowned] if sample else []):
+    for folder, ledger in _opened(mailbox, [*mailbox.set_aside, *unowned] if sample else []):
         # Two people's mail may have much in common, so another name's ledger must know most of it.
         if _knows(ledger, sample, 0 if folder in mailbox.set_aside else len(sample) // 2):
             return _take_up(mailbox, folder, ledger, places=False)
@@ -52,17 +54,19 @@ def take_up_own(mailbox: Mailbox, identity: str) -> None:
 
 def take_up_if_back(mailbox: Mailbox, digests: Sequence[bytes]) -> bool:
     """A restore or a sync may fill a mailbox long after it was found empty."""
-    for folder, ledger in _opened(list(mailbox.set_aside)):
+    for folder, ledger in _opened(mailbox, list(mailbox.set_aside)):
         if ledger.labels.of(digests) and _knows(ledger, [*digests, *mailbox.ledger.places.latest_digests(1000)]):
             _take_up(mailbox, folder, ledger, places=False)
             return True
     return False
 
 
-def _opened(folders: Sequence[Path]) -> Iterator[tuple[Path, Ledger]]:
+def _opened(mailbox: Mailbox, folders: Sequence[Path]) -> Iterator[tuple[Path, Ledger]]:
     for folder in folders:
         if (folder / FILE_NAME).exists() and not Claim(folder).is_taken():
-            with suppress(SpamwatchError), closing(Ledger(folder, writable=False)) as ledger:
+            name = str(folder.relative_to(mailbox.config.state / "mailboxes"))
+            shared = None if folder.name.startswith("set-aside-") else shared_tables(mailbox.config, name)
+            with suppress(LedgerError), closing(Ledger(folder, writable=False, shared=shared)) as ledger:
                 yield folder, ledger
 
 

@@ -13,7 +13,7 @@ from spamwatch.mail import TOKENIZER
 from spamwatch.mailbox.imports import Imports, import_sources
 from spamwatch.mailbox.mailbox import Mailbox
 from spamwatch.mailbox.model import update_model
-from spamwatch.mailbox.scan import Progress, no_progress, scan
+from spamwatch.mailbox.scan import Progress, Scanned, no_progress, scan
 from spamwatch.mailbox.teacher import Learnt, forget
 from spamwatch.mailbox.tracker import Tracker
 from spamwatch.rules.labels import Origin
@@ -42,8 +42,10 @@ def retrain(
     sources = {label: named_sources(paths) for label, paths in (named or {}).items() if paths}
     mailbox.ledger.check()
     tracker, imports = Tracker(mailbox), Imports()
-    scanned = scan(tracker, progress)
-    _renew_tokens(mailbox)
+    scanned = Scanned([], retrained=False)
+    if mailbox.config.folders:
+        scanned = scan(tracker, progress)
+        _renew_tokens(mailbox)
     tracker.teacher.next_round()
     for label in sorted(sources):  # ham first
         import_sources(mailbox, tracker.teacher, label, sources[label], imports, progress)
@@ -86,7 +88,7 @@ def forget_paths(mailbox: Mailbox, paths: Sequence[str]) -> tuple[int, list[str]
 def _renew_tokens(mailbox: Mailbox) -> None:
     """After a change of tokenizer, mail that still exists is read again. The rest keeps its old tokens."""
     ledger = mailbox.ledger
-    if ledger.labels.facts["tokenizer"] == TOKENIZER:
+    if int(ledger.labels.facts["tokenizer"] or 0) == TOKENIZER:
         return
     unread = defaultdict(list)
     for place in ledger.places.holding(ledger.labels.with_old_tokens()):

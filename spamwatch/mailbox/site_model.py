@@ -6,7 +6,6 @@ from heapq import heappush, heappushpop
 from spamwatch.batch.reader import read_sources
 from spamwatch.config import Config
 from spamwatch.labels import HAM, LABELS, SPAM
-from spamwatch.ledger import models
 from spamwatch.mail import TOKENIZER
 from spamwatch.mailbox.mailbox import Site
 from spamwatch.mailbox.model import build
@@ -43,5 +42,5 @@ def retrain_site(config: Config, progress: Progress = no_progress) -> Report:
         for _, digest, tokens in newest[label]
     }
     model = build(sorted(examples.values()), mark)
-    models.save(file.path, model)
+    file.save(model)
     return Report(model.summary, retrained=True, left=left)

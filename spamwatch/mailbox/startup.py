@@ -14,7 +14,7 @@ from spamwatch.ledger.database import make_private
 from spamwatch.ledger.ledger import FILE_NAME
 from spamwatch.mailbox.folders import refresh_folders
 from spamwatch.mailbox.intents import recover
-from spamwatch.mailbox.mailbox import Mailbox, find_mailboxes
+from spamwatch.mailbox.mailbox import Mailbox, database_of, find_mailboxes
 from spamwatch.mailbox.setup import set_up, set_up_time
 from spamwatch.mailbox.status import note_trouble
 
@@ -26,11 +26,13 @@ def initialise(path: Path, settings: Mapping[str, str]) -> tuple[Config, list[Ma
         raise SpamwatchError(f"{path}: exists and was left as it is; edit it, or choose another folder")
     if (path.parent / "cur").is_dir():
         raise SpamwatchError(f"{path.parent}: a Maildir cannot hold the config; if you meant a pattern, quote it")
-    mailboxes = find_mailboxes(config, writable=True)
+    if config.database:
+        database_of(config).identity()  # which logs in
+    mailboxes = find_mailboxes(config, writable=True) if config.folders else []
     for mailbox in mailboxes if config.accounts else ():
         mailbox.store.folders()  # which logs in
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch(exist_ok=False)
+    path.touch(0o600 if config.database else 0o666, exist_ok=False)
     try:
         path.write_text(text, "utf-8")
         set_up_time(config)
@@ -63,7 +65,7 @@ def open_for_filing(mailbox: Mailbox) -> None:
 def rehearsal(config: Config, wanted: str | None) -> Iterator[Config]:
     """The same settings on a throwaway copy of the state, with nothing served or published."""
     with TemporaryDirectory() as folder:
-        copy = replace(config, state=Path(folder), spamd=None, metrics=None, dry_run=True)
+        copy = replace(config, state=Path(folder), spamd=None, metrics=None, database="", dry_run=True)
         for path in filter(Path.is_file, config.state.glob("*")):
             shutil.copy2(path, copy.state)
         for mailbox in find_mailboxes(config, wanted, writable=False):

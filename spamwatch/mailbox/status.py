@@ -8,7 +8,7 @@ from typing import Any
 from spamwatch.errors import SpamwatchError, describe
 from spamwatch.mailbox import changes
 from spamwatch.mailbox.folders import current_folders
-from spamwatch.mailbox.mailbox import Mailbox
+from spamwatch.mailbox.mailbox import Mailbox, database_of
 from spamwatch.mailbox.verdicts import cut_of
 from spamwatch.rules.places import State
 from spamwatch.rules.roles import Role
@@ -34,6 +34,8 @@ def status_of(mailbox: Mailbox) -> dict[str, Any]:
         trouble = _trouble(mailbox)
         if trouble and status["running"] and mailbox.store.is_remote:  # another login could only make it worse
             raise SpamwatchError(trouble)
+        if mailbox.config.database:  # even if this ledger has not been carried there yet
+            database_of(mailbox.config).identity()
         ledger, own, model = mailbox.ledger, mailbox.own_model(), mailbox.model()
         cut, skipped = cut_of(model, mailbox.config), ledger.places.skipped()
         status |= ledger.labels.totals()
@@ -73,7 +75,7 @@ def _trouble(mailbox: Mailbox) -> str:
 
 def _backlog(mailbox: Mailbox, trouble: str) -> dict[str, Any]:
     store, inbox = mailbox.store, mailbox.store.inbox
-    is_new = inbox.role is Role.DROP or mailbox.ledger.store_facts["set up"]
+    is_new = inbox.exists and (inbox.role is Role.DROP or mailbox.ledger.store_facts["set up"])
     arrivals = store.arrivals(changes.by_listing(mailbox, inbox.name).new if is_new else [])
     stuck = ""
     if arrivals and trouble:

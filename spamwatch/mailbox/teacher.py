@@ -1,8 +1,8 @@
 """Entering the user's labels in the ledger, however they were given: by a move, an import or spamd's TELL."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple
 
 from spamwatch.batch.reader import Reading
@@ -60,9 +60,9 @@ class Teacher:
         """`alone` says that no others came with these, as far as the caller can tell."""
         if not examples:
             return
-        labels, now = self._ledger.labels, time.time()
+        labels, now = self._ledger.labels, self._ledger.labels.now()
         entries = labels.of([example.reading.identity.digest for example in examples])
-        singled = alone and len(examples) <= FEW and not 0 <= now - (labels.facts["last singled"] or 0) < _PAUSE
+        singled = alone and len(examples) <= FEW and not 0 <= now - float(labels.facts["last singled"] or 0) < _PAUSE
         written, corrections = {}, []
         for name, reading, lesson, date in examples:
             digest = reading.identity.digest
@@ -91,7 +91,8 @@ class Teacher:
         """These came from Junk to a folder that has turned out to be a Trash."""
         if entries := self._ledger.labels.of([place.digest for place in rescues]):
             self._ledger.labels.update(map(without_rescue, entries.values()))
-            self._conclude([Event(time.time(), "correction", p.digest, f"{p.folder}/{p.name}", SPAM) for p in rescues])
+            now = self._ledger.labels.now()
+            self._conclude([Event(now, "correction", p.digest, f"{p.folder}/{p.name}", SPAM) for p in rescues])
 
     def _conclude(self, corrections: list[Event]) -> None:
         self._ledger.history.add(corrections)
@@ -107,7 +108,7 @@ def correct(ledger: Ledger, name: str, reading: Reading, label: Label, *, delibe
         old = ledger.labels.of([digest]).get(digest)
         side = old.label if old and old.origin in (Origin.VERDICT, *BY_USER) else None
         teacher.teach(
-            [Example(name, reading, Lesson(label, Act.MARKED if deliberate else Act.MOVED, side), time.time())],
+            [Example(name, reading, Lesson(label, Act.MARKED if deliberate else Act.MOVED, side), inf)],
             alone=True,
         )
     return teacher.learnt
@@ -115,9 +116,9 @@ def correct(ledger: Ledger, name: str, reading: Reading, label: Label, *, delibe
 
 def forget(ledger: Ledger, digests: Sequence[bytes]) -> int:
     """Remove these messages' influence, and return how many had any."""
-    with ledger.transaction():
-        entries = ledger.labels.of(digests)
-        ledger.labels.write([(forgotten(digest, entries.get(digest), time.time()), b"") for digest in set(digests)])
+    with ledger.transaction(durable=True):
+        entries, now = ledger.labels.of(digests), ledger.labels.now()
+        ledger.labels.write([(forgotten(digest, entries.get(digest), now), b"") for digest in set(digests)])
         if known := sum(entry.origin is not Origin.FORGOTTEN for entry in entries.values()):
             ledger.labels.note_change()
     return known

@@ -192,7 +192,7 @@ class Tracker:
                     for meaning in meanings
                     if not meaning.lesson and meaning.place.state not in COPIES
                 ]
-                new = (with_verdict(d, None, SPAM, time.time()) for d in set(digests) - labels.of(digests).keys())
+                new = (with_verdict(d, None, SPAM, labels.now()) for d in set(digests) - labels.of(digests).keys())
                 labels.write([(entry, b"") for entry in new if entry])
 
     def skip(self, folder: Folder, skipped: Sequence[tuple[str, Skipped]]) -> list[tuple[str, str]]:

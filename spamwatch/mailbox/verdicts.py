@@ -1,7 +1,7 @@
 """Gathering what the rules need for a verdict, and entering verdicts as our own."""
 
-import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from spamwatch.batch.reader import Reading
 from spamwatch.config import Config
@@ -11,6 +11,13 @@ from spamwatch.ledger.ledger import Ledger
 from spamwatch.ledger.models import Model
 from spamwatch.rules.labels import Origin, with_verdict
 from spamwatch.rules.verdict import Judgement, Policy, judge, with_caution
+
+
+class Judged(NamedTuple):
+    name: str  # for the history
+    reading: Reading
+    judgement: Judgement
+    before_delivery: bool = False
 
 
 def cut_of(model: Model, config: Config) -> float:
@@ -33,11 +40,21 @@ def judge_all(readings: Sequence[Reading], model: Model, config: Config, ledger:
     ]
 
 
-def record(ledger: Ledger, judged: Sequence[tuple[str, Reading, Judgement]], *, before_delivery: bool = False) -> None:
-    """Enter verdicts, each with a name for the history, in the caller's transaction."""
-    entries = ledger.labels.of([reading.identity.digest for _, reading, _ in judged])
-    now, written = time.time(), {}
-    for _, reading, judgement in judged:
+def judge_without_ledger(readings: Sequence[Reading], model: Model, config: Config) -> list[Judgement]:
+    """For while the database is away. Any reply may be one to the user, so no reply is junked on its score."""
+    policy = Policy(cut_of(model, config), model.summary.lack, config.allow, config.block)
+    return [
+        judge(r.identity, r.score, policy, None, is_reply=None if r.identity.replies_to else False) for r in readings
+    ]
+
+
+def record(ledger: Ledger, judged: Sequence[Judged]) -> None:
+    """Enter verdicts in the caller's transaction."""
+    if not judged:
+        return
+    entries = ledger.labels.of([one.reading.identity.digest for one in judged])
+    now, written = ledger.labels.now(), {}
+    for _, reading, judgement, before_delivery in judged:
         digest = reading.identity.digest
         label: Label = SPAM if judgement.verdict == SPAM else HAM
         marked = before_delivery and label == SPAM
@@ -47,4 +64,4 @@ def record(ledger: Ledger, judged: Sequence[tuple[str, Reading, Judgement]], *, 
             else:
                 ledger.labels.update([entry])
     ledger.labels.write(list(written.values()))
-    ledger.history.add([Event(now, "verdict", r.identity.digest, name, *j[:3]) for name, r, j in judged])
+    ledger.history.add([Event(now, "verdict", r.identity.digest, name, *j[:3]) for name, r, j, _ in judged])

@@ -16,7 +16,7 @@ import waitress
 from spamwatch.config import Config
 from spamwatch.errors import SpamwatchError, describe
 from spamwatch.log import log
-from spamwatch.mailbox.mailbox import find_mailboxes
+from spamwatch.mailbox.mailbox import find_mailboxes, why_no_mailbox
 from spamwatch.mailbox.retrain import refresh_model
 from spamwatch.review.pages import make_app
 
@@ -26,7 +26,7 @@ _RETRAIN_AFTER = 3.0  # seconds without another mark
 def serve(config: Config, wanted: str | None, port: int, announce: Callable[[str], None]) -> None:
     """Until Ctrl-C or SIGTERM."""
     if not (mailboxes := find_mailboxes(config, wanted, writable=True)):
-        raise SpamwatchError(f"{config.maildir} matches no Maildir yet")
+        raise SpamwatchError(why_no_mailbox(config))
     timers: dict[str, threading.Timer] = {}
 
     def retrain(name: str) -> None:

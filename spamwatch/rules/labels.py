@@ -81,6 +81,12 @@ def _stands(old: Entry, lesson: Lesson) -> bool:
     )
 
 
+def outranks(there: Entry, coming: Entry) -> bool:
+    """Where two hosts' ledgers merge, whether an entry stands. Their clocks say nothing, so the plainer act wins."""
+    ranks = {Origin.PLACED: 1, Origin.SINGLED: 1, Origin.CORRECTED: 2, Origin.FORGOTTEN: 2}
+    return ranks.get(there.origin, 0) >= ranks.get(coming.origin, 1)
+
+
 def is_correction(old: Entry | None, new: Entry) -> bool:
     """Whether the change is one, or the undoing of one."""
     return new.origin is Origin.CORRECTED or bool(old and old.origin is Origin.CORRECTED)

@@ -32,14 +32,17 @@ def with_caution(cut: float, caution: float) -> float:
     return max(0.1, cut + _CAUTION_STEP * caution)
 
 
-def judge(identity: Identity, score: float, policy: Policy, entry: Entry | None, *, is_reply: bool) -> Judgement:
+def judge(identity: Identity, score: float, policy: Policy, entry: Entry | None, *, is_reply: bool | None) -> Judgement:
+    """`is_reply` is None where that cannot be known."""
     cut = policy.cut
-    if ruling := _ruling(identity, policy, entry, is_reply):
+    if ruling := _ruling(identity, policy, entry, bool(is_reply)):
         label, reason = ruling
         score = max(score, cut if cut < inf else _NOMINAL_CUT) if label == SPAM else min(score, 0.0)
         return Judgement(label, score, reason)
     if policy.lack:
         return Judgement(UNSURE, score, f"too little training: it needs {policy.lack}")
+    if score >= cut and is_reply is None:
+        return Judgement(UNSURE, score, "its score reaches the cut, but it may reply to you", spared=True)
     if score >= cut:
         return Judgement(SPAM, score, "its score reaches the cut", score > cut + _SURE)
     if score > 0:

@@ -13,6 +13,7 @@ from spamwatch.mail.marking import REQUIRED, mark
 from spamwatch.mailbox.delivery import Check, check
 from spamwatch.mailbox.mailbox import Mailbox, Site
 from spamwatch.mailbox.teacher import Learnt, correct, forget
+from spamwatch.mailbox.verdicts import Judged
 from spamwatch.spamd.protocol import BARE_REPLIES, RefusalError, Request, reply, verdict_reply
 
 _UNKNOWN = "(unknown user)"
@@ -23,9 +24,15 @@ class Served(Protocol):
 
     mailbox: Mailbox
 
-    def remember(self, check: Check) -> None: ...
+    def note(self, learnt: Learnt, /) -> None: ...
 
-    def note(self, learnt: Learnt) -> None: ...
+
+class Verdicts(Protocol):
+    """Records them, now or as soon as that can be done."""
+
+    def enter(self, mailbox: Mailbox, judged: Judged) -> None: ...
+
+    def settle(self, name: str) -> None: ...
 
 
 class Counts(Protocol):
@@ -35,17 +42,22 @@ class Counts(Protocol):
 
 
 class Commands:
-    def __init__(self, config: Config, find: Callable[[str], Served | None], counts: Counts) -> None:
-        self._config, self._find, self._site, self._counts = config, find, Site(config), counts
+    def __init__(
+        self, config: Config, find: Callable[[str, bool], Served | None], verdicts: Verdicts, counts: Counts
+    ) -> None:
+        """`find` gets the user, and whether the request teaches."""
+        self._config, self._find, self._site = config, find, Site(config)
+        self._verdicts, self._counts = verdicts, counts
 
     def answer(self, request: Request, send: Callable[[bytes], None]) -> None:
         """Call `send` once, as early as is safe, or raise a refusal."""
         if request.verb in BARE_REPLIES:
             send(BARE_REPLIES[request.verb])
             return
-        served = self._find(request.headers.get("user", ""))
-        name = served.mailbox.name if served else _UNKNOWN
+        name = _UNKNOWN
         try:
+            served = self._find(request.headers.get("user", ""), request.verb == "TELL")
+            name = served.mailbox.name if served else name
             if request.verb == "TELL":
                 send(self._tell(request, served))
             else:
@@ -63,10 +75,10 @@ class Commands:
         result = check(request.message, model, self._config, mailbox)
         verdict = result.judgement.verdict
         if served and verdict == SPAM:
-            served.remember(result)
+            self._verdicts.enter(served.mailbox, result.judged)
         send(verdict_reply(request, result.points, _body(request, result)))
         if served and verdict != SPAM:
-            served.remember(result)
+            self._verdicts.enter(served.mailbox, result.judged)
         limit = f" (read in part: {result.reading.limit})" if result.reading.limit else ""
         log(f"{verdict:6} {result.judgement.score:6.2f} spamd {request.verb}{limit}", mailbox=name)
         self._counts.verdict(name, verdict)
@@ -80,6 +92,7 @@ class Commands:
         kind = request.headers.get("message-class", "").lower()
         if sets == removes or (sets and kind not in (HAM, SPAM)):
             raise RefusalError("EX_PROTOCOL", "TELL needs Message-class and Set: local, or Remove: local")
+        self._verdicts.settle(served.mailbox.name)  # or a correction would pass for a first label
         reading, ledger = read_one(request.message), served.mailbox.ledger
         if removes:
             served.note(Learnt(changed=forget(ledger, [reading.identity.digest]) > 0))

@@ -41,8 +41,7 @@ def assert_nothing_lost_or_learnt(home, sent, folders):
 @pytest.mark.parametrize("across_file_systems", [False, True])
 def test_kills_lose_nothing_in_plain_folders(home, request, across_file_systems):
     if across_file_systems:
-        home.inbox = request.getfixturevalue("elsewhere")
-        home.config.write_text(f"inbox: {home.inbox}\n")
+        home.use_inbox(request.getfixturevalue("elsewhere"))
     sent = kill_repeatedly(home, lambda number, raw: home.drop(f"m{number}", raw), lambda: len(os.listdir(home.inbox)))
     assert_nothing_lost_or_learnt(home, sent, [home.ham, home.spam])
 

@@ -229,6 +229,7 @@ def test_sighup_while_the_maildir_is_missing_does_not_stop_the_daemon(maildir_ho
     daemon.wait_for("-> .Junk/")
 
 
+@pytest.mark.sqlite
 def test_a_ledger_that_is_restored_while_it_runs_is_the_one_that_it_uses(home):
     shutil.copytree(home.state, backup := home.path / "backup")
     daemon = home.start()

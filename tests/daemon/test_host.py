@@ -91,7 +91,9 @@ def test_a_mailbox_moves_to_another_host_with_what_it_has_learnt(host, vmail, ne
     host.run("retrain")
     before = host.status("--mailbox", "ann@example.org")
 
-    other = new_home("other").init("--maildir", tmp_path / "srv/*/*/Maildir")
+    other = new_home("other")
+    other.database = host.database
+    other.init("--maildir", tmp_path / "srv/*/*/Maildir")
     shutil.copytree(host.path / "state/mailboxes/example.org/ann", other.path / "state/mailboxes/example.org/ann")
     shutil.copytree(vmail / "ann", tmp_path / "srv/example.org/ann")
     other.run("run", "--once")

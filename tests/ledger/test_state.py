@@ -3,6 +3,7 @@ import sqlite3
 import time
 from contextlib import closing
 
+import postgres
 import pytest
 from support import letter, mail_in
 
@@ -76,6 +77,8 @@ def test_old_examples_give_way_but_corrections_and_origins_last(home, monkeypatc
 
 
 def sql(home, statement):
+    if home.database and "places" not in statement:
+        return postgres.sql(home.database, statement)
     with closing(sqlite3.connect(home.state / "ledger.sqlite", isolation_level=None)) as connection:
         return connection.execute(statement).fetchall()
 
@@ -86,9 +89,10 @@ def test_a_new_tokenizer_rereads_the_mail_that_still_exists(home):
     sql(home, "UPDATE facts SET value = 1 WHERE name = 'tokenizer'")
     (home.spam / "s0.eml").unlink()
     assert retrain(home.mailbox()).summary.examples == {"ham": 25, "spam": 25}
-    assert sql(home, "SELECT tokenizer, count(*) FROM messages GROUP BY 1") == [(1, 1), (TOKENIZER, 49)]
+    assert sql(home, "SELECT tokenizer, count(*) FROM messages GROUP BY 1 ORDER BY 1") == [(1, 1), (TOKENIZER, 49)]
 
 
+@pytest.mark.sqlite
 def test_only_damage_is_called_damage(home):
     sql(home, "CREATE TRIGGER t AFTER INSERT ON history BEGIN SELECT newer_function(); END")
     home.drop("a", letter("ham"))
@@ -105,14 +109,12 @@ def test_what_is_long_past_expires(home):
     (home.ham / "h1.eml").rename(home.spam / "h1.eml")  # whose old place is kept
     home.run("retrain")
     sql(home, "UPDATE messages SET size = 0 WHERE origin = 'verdict'")
-    for _ in range(5):
-        sql(home, "INSERT INTO history SELECT NULL, time, kind, digest, name, label, score, reason FROM history")
-    counts = "SELECT (SELECT count(*) FROM messages), (SELECT count(*) FROM places), (SELECT count(*) FROM history)"
     ledger = home.mailbox().ledger
-    ledger.trim(time.time() + 29 * 86400)
-    assert sql(home, counts) == [(52, 53, 96)]
-    ledger.trim(time.time() + 40 * 86400)
-    assert sql(home, counts) == [(51, 52, 20)]
+    with ledger.transaction():
+        ledger.history.add(ledger.history.all() * 32)
+    for days, counts in ((29, [52, 53, 99]), (40, [51, 52, 20])):
+        ledger.trim(time.time() + days * 86400)
+        assert [sql(home, f"SELECT count(*) FROM {t}")[0][0] for t in ("messages", "places", "history")] == counts
 
 
 def test_a_backup_restores_whole(home, new_home):

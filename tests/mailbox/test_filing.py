@@ -66,8 +66,7 @@ def once(home):
 def test_a_crash_at_any_step_loses_doubles_and_teaches_nothing(request, monkeypatch, store):
     home = request.getfixturevalue("maildir_home" if store == "maildir" else "home")
     if store == "across file systems":
-        home.inbox = request.getfixturevalue("elsewhere")
-        home.config.write_text(f"inbox: {home.inbox}\n")
+        home.use_inbox(request.getfixturevalue("elsewhere"))
     inbox, junk = home.inbox, home.spam
     if store == "maildir":
         inbox = request.getfixturevalue("maildir")
@@ -160,8 +159,7 @@ def test_any_process_that_sees_a_half_made_move_knows_it_for_ours(home, monkeypa
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_dry_run_does_not_finish_a_half_made_move(home, monkeypatch, elsewhere):
-    home.inbox = elsewhere
-    home.config.write_text(f"inbox: {elsewhere}\n")
+    home.use_inbox(elsewhere)
     original = home.drop("a", letter("spam"))
     crash_after_the_rename(home, monkeypatch, (home.spam / "a").exists)
     home.run("run", "--once", "--dry-run")

@@ -1,23 +1,11 @@
 import os
 import re
-import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 from dovecot import Dovecot
 from dovecot import free_port as _free_port
 from support import require, wait_until
-
-
-@pytest.fixture
-def short_path():
-    """A folder that other users can enter, with a path short enough for sockets. `tmp_path` is neither."""
-    path = Path(tempfile.mkdtemp(prefix="spamwatch-", dir="/tmp"))
-    path.chmod(0o755)
-    yield path
-    shutil.rmtree(path, ignore_errors=True)
 
 
 @pytest.fixture

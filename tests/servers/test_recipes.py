@@ -8,6 +8,7 @@ import subprocess
 from contextlib import suppress
 
 import pytest
+from dovecot import Dovecot
 from support import ROOT, letter, require, wait_until
 
 pytestmark = pytest.mark.skipif(os.getuid() != 0, reason="mail servers start as root")
@@ -67,7 +68,9 @@ keep:
 
 def recipe(file, **changes):
     """The block of the manual that starts with the name of this file."""
-    [block] = re.findall(rf"(?ms)^# {re.escape(file)}\b.*?(?=^```)", (ROOT / "docs/mail-servers.md").read_text())
+    [block] = re.findall(
+        rf"(?ms)^(?:#!/bin/sh\n)?# {re.escape(file)}[;\n].*?(?=^```)", (ROOT / "docs/mail-servers.md").read_text()
+    )
     for printed, ours in changes.items():
         assert printed in block
         block = block.replace(printed, str(ours))
@@ -146,3 +149,34 @@ def test_exim_flags_spam_and_trusts_no_senders_flag(home, short_path, free_port)
     home.start("--spamd", free_port)
     assert marks(FORGED + letter("ham")) == [b"Score", b"Report"]
     assert marks(letter("spam")) == [b"Flag", b"Score", b"Report"]
+
+
+def test_imapsieve_reports_moves_into_and_out_of_junk_but_not_to_trash(new_home, short_path, free_port):
+    require("spamc")
+    folder = short_path / "scripts"
+    folder.mkdir()
+    shutil.chown(folder, "nobody")
+    (folder / "tell.sieve").write_text(recipe("/etc/dovecot/spamwatch/tell.sieve"))
+    (folder / "tell").write_text(recipe("/etc/dovecot/spamwatch/tell", **{"192.0.2.7": "127.0.0.1", "7830": free_port}))
+    (folder / "tell").chmod(0o755)
+    scorer = new_home().init("--spamd", free_port)
+    scorer.configure("spamd_tell_over_tcp: true")
+    daemon = scorer.start()
+    settings = recipe("/etc/dovecot/conf.d/90-spamwatch.conf", **{"/etc/dovecot/spamwatch": folder})
+    with Dovecot(short_path, settings) as dovecot:
+        wait_until(dovecot.is_listening, "for Dovecot")
+        imap = dovecot.connect()
+        imap.create("Bin")
+        for raw, source, target, labels in (
+            (letter("ham", 1), "INBOX", "Junk", (0, 1)),
+            (letter("ham", 1), "Junk", "Trash", (0, 1)),
+            (letter("spam", 1), "Junk", "Bin", (0, 1)),
+            (letter("spam", 2), "Junk", "INBOX", (1, 1)),
+            (letter("spam", 2), "INBOX", "Junk", (0, 2)),
+        ):
+            imap.move(raw, source, target)
+            assert scorer.labels("--mailbox", "ann")[:2] == labels
+        assert "Error" not in dovecot.log
+        daemon.stop()
+        imap.move(raw := letter("ham", 2), "INBOX", "Junk")
+        assert imap.copies(raw) == {"Junk": 1}

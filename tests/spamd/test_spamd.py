@@ -2,48 +2,21 @@ import os
 import random
 import select
 import selectors
-import socket
 import sqlite3
-import tempfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import pytest
-from support import fill_maildir, letter
+from support import ask, connect, fill_maildir, letter, request
 
 from spamwatch import config
 from spamwatch.daemon.metrics import Tally
 from spamwatch.mail import MAX_SIZE
-from spamwatch.mailbox.mailbox import match_name
+from spamwatch.rules.names import Names
 from spamwatch.spamd import server as spamd
 from spamwatch.spamd.commands import Commands
 from spamwatch.spamd.protocol import Receiver, RefusalError
-
-
-def request(verb, raw, *headers, version="1.5"):
-    return "\r\n".join([f"{verb} SPAMC/{version}", f"Content-length: {len(raw)}", *headers, "", ""]).encode() + raw
-
-
-@pytest.fixture
-def address():
-    with tempfile.TemporaryDirectory() as folder:  # short, as a socket's path must be
-        yield Path(folder, "spamd")
-
-
-def connect(address):
-    client = socket.socket(socket.AF_UNIX)
-    client.connect(str(address))
-    client.settimeout(30)
-    return client
-
-
-def ask(address, data):
-    with connect(address) as client:
-        client.sendall(data)
-        client.shutdown(socket.SHUT_WR)
-        return client.makefile("rb").read()
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -156,13 +129,13 @@ def test_a_busy_ledger_delays_the_record_but_not_the_verdict(home, address):
 )
 def test_a_user_means_a_mailbox_only_if_it_is_the_one_that_fits(user, meant):
     names = ["example.org/ann", "example.org/ann+own", "example.net/ann", "example.org/bob", "example.org/eve"]
-    assert match_name(user, [*names, "eve", "joe@example.com"]) == meant
+    assert Names([*names, "eve", "joe@example.com"]).match(user) == meant
 
 
 def test_skip_gets_no_reply_and_unread_replies_count_against_the_memory_limit(home, address, monkeypatch):
     monkeypatch.setattr(spamd, "MAX_BUFFERED", 5 << 20)
     bomb = request("PROCESS", zlib.compress(letter("ham") + b" " * (2 << 20)), "Compress: zlib")
-    commands = Commands(config.load(home.config), lambda user: None, Tally())
+    commands = Commands(config.load(home.config), lambda *_: None, None, Tally())
     with selectors.DefaultSelector() as selector:
         server, replies = spamd.Server(selector, address, "", commands), []
         clients = [connect(address) for _ in range(5)]

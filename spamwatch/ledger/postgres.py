@@ -1,0 +1,181 @@
+"""The PostgreSQL database that several hosts share, and one mailbox's rows in it."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
+from hashlib import sha256
+from itertools import count
+from typing import Any
+
+from spamwatch.errors import DatabaseAwayError, LedgerError, SpamwatchError
+from spamwatch.ledger.session import Session
+from spamwatch.ledger.tables import Rows, Tables
+from spamwatch.rules.names import is_fit
+
+NEW_MAILBOX, NEW_MODEL = "spamwatch_mailbox", "spamwatch_model"  # channels; a notification's text is the name
+_TRAINING_SECONDS = 60  # after which a silent trainer loses its lock
+_CLOCK = "SELECT date_part('epoch', clock_timestamp())"
+
+
+class Postgres:
+    """Each thread has a session of its own."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.watcher: threading.Thread | None = None  # it clears the fault, so that no other need wait to try
+        self.fault = ""
+        self._threads = threading.local()
+
+    def session(self, patience: float = 30) -> Session:
+        sessions: dict[int, Session] = vars(self._threads).setdefault("sessions", {})
+        if (process := os.getpid()) not in sessions:
+            sessions[process] = Session(self.url)
+        sessions[process].patience = patience
+        return sessions[process]
+
+    @contextmanager
+    def using(self, patience: float = 30) -> Iterator[Session]:
+        if self.fault and threading.current_thread() is not self.watcher:
+            raise DatabaseAwayError(self.fault)
+        try:
+            yield self.session(patience)
+        except DatabaseAwayError as error:
+            self.fault = str(error) if self.watcher else ""
+            raise
+
+    def names(self) -> list[str]:
+        with self.using() as session:
+            return [name for (name,) in session.run("SELECT name FROM mailboxes") if is_fit(name)]
+
+    def identity(self) -> str:
+        """This asks the database, so it fails if that is away."""
+        with self.using(3) as session:
+            session.run("SELECT")
+            return session.identity
+
+    def untended(self) -> list[str]:
+        """Some mailboxes whose model has been out of date for a second, and which no host is training."""
+        statement = """SELECT name FROM mailboxes WHERE stale_since < now() - interval '1 s' AND id NOT IN
+            (SELECT classid::bigint << 32 | objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND database =
+                (SELECT oid FROM pg_database WHERE datname = current_database()))
+            ORDER BY random() LIMIT 100"""
+        return [name for (name,) in self.session(1).run(statement)]
+
+
+postgres_at = cache(Postgres)
+
+
+@lru_cache(maxsize=512)
+def _translate(statement: str) -> str:
+    """The mailbox's id is the first value of every statement."""
+    numbers = count(2)
+    statement = statement.replace(":mine", "mailbox = $1").replace(":mailbox,", "mailbox,")
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", statement)
+
+
+class SharedTables(Tables):
+    """A transaction begins with its first statement, so one that only concerns places needs no database."""
+
+    _KEY_VALUE = "$1,"
+
+    def __init__(self, postgres: Postgres, name: str) -> None:
+        self.postgres, self.name = postgres, name
+        self.patience = 30.0
+        self.home: tuple[str, str] | None = None  # the identity that the database must have, and the error otherwise
+        self._id = int.from_bytes(sha256(name.encode()).digest()[:8]) >> 1
+        self._wants_lock = self._is_durable = False
+        self._locked_at: float | None = None
+
+    def run(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
+        with self._session() as session:
+            return session.run(_translate(statement), [self._id, *values])
+
+    def run_many(self, statement: str, rows: Rows) -> None:
+        if rows:
+            with self._session() as session:
+                session.run_many(_translate(statement), [(self._id, *row) for row in rows])
+
+    @contextmanager
+    def _session(self) -> Iterator[Session]:
+        with self.postgres.using(self.patience) as session:
+            if self._wants_lock:
+                self._wants_lock = False
+                self._lock(session)
+            yield session
+        if self.home and self.home[0] != session.identity:
+            raise LedgerError(self.home[1])
+
+    def _lock(self, session: Session) -> None:
+        """The clock is read under the lock, so times are in the order of the commits."""
+        session.begin()
+        self._locked_at = 0
+        statement = f"{_CLOCK} FROM (SELECT FROM mailboxes WHERE id = $1 FOR NO KEY UPDATE) AS locked"
+        while not (rows := session.run(statement, [self._id])):
+            session.run("INSERT INTO mailboxes VALUES ($1, $2) ON CONFLICT DO NOTHING", [self._id, self.name])
+            session.run("SELECT pg_notify($1, $2)", [NEW_MAILBOX, self.name])
+        [(self._locked_at,)] = rows
+
+    @contextmanager
+    def transaction(self, *, durable: bool = False) -> Iterator[None]:
+        self._wants_lock, self._is_durable = True, durable
+        try:
+            yield
+            if self._locked_at is not None:
+                with self._session() as session:
+                    if self._is_durable:
+                        session.run("SET LOCAL synchronous_commit = on")
+                    session.end(commit=True)
+        finally:
+            self._wants_lock, self._locked_at = False, None
+            with suppress(SpamwatchError):
+                self.postgres.session(self.patience).end(commit=False)
+
+    def now(self) -> float:
+        with self._session() as session:
+            return float(self._locked_at or session.run(_CLOCK)[0][0])
+
+    def announce_change(self) -> None:
+        """A lesson is always durable: the host that learnt it will not look at the move again."""
+        self._is_durable = True
+        self.run("UPDATE mailboxes SET stale_since = now() WHERE id = $1 AND stale_since IS NULL")
+
+    def model(self, other_than: str | None) -> bytes | None:
+        """The stored model, unless it has this mark."""
+        rows = self.run("SELECT data FROM models WHERE :mine AND mark IS DISTINCT FROM ?", [other_than])
+        return rows[0][0] if rows else None
+
+    def put_model(self, mark: str, data: bytes) -> None:
+        with self.transaction():
+            self.run(
+                """INSERT INTO models VALUES ($1, ?, ?)
+                   ON CONFLICT (mailbox) DO UPDATE SET mark = excluded.mark, data = excluded.data""",
+                [mark, data],
+            )
+            self.run("UPDATE mailboxes SET stale_since = now() WHERE id = $1 AND stale_since IS NULL")
+            self.run("SELECT pg_notify(?, name) FROM mailboxes WHERE id = $1", [NEW_MODEL])
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        """One host at a time. If it leaves the model out of date, or dies, another will find the mailbox `untended`."""
+        deadline = time.monotonic() + 2 * _TRAINING_SECONDS
+        while self.run("SELECT pg_try_advisory_lock($1)") != [(True,)]:
+            if time.monotonic() > deadline:
+                raise SpamwatchError(f"another host is still training {self.name}; try again")
+            time.sleep(0.02)
+        try:
+            self.postgres.session(self.patience).run(f"SET idle_session_timeout = '{_TRAINING_SECONDS}s'")
+            yield
+            if self.run("SELECT FROM mailboxes WHERE id = $1 AND stale_since IS NOT NULL"):
+                with self.transaction():
+                    self.run(
+                        """UPDATE mailboxes SET stale_since = NULL WHERE id = $1 AND starts_with(
+                           coalesce((SELECT mark FROM models WHERE :mine), ''),
+                           coalesce((SELECT value FROM facts WHERE :mine AND name = 'change'), ''))"""
+                    )
+        finally:
+            with suppress(SpamwatchError):
+                self.run("SELECT pg_advisory_unlock($1), set_config('idle_session_timeout', '0', false)")
