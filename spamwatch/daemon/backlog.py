@@ -1,9 +1,11 @@
-"""Verdicts that have been given, and wait for a ledger that is busy, full or away. Their mail does not wait."""
+"""Verdicts that have been given, and wait for company, or for a ledger that is busy, full or away."""
 
 import time
 from collections.abc import Callable
+from math import inf
 
 from spamwatch.errors import SpamwatchError, describe
+from spamwatch.labels import SPAM
 from spamwatch.log import log
 from spamwatch.mailbox.mailbox import Mailbox
 from spamwatch.mailbox.verdicts import Judged, record
@@ -12,6 +14,7 @@ _MOST = 20_000  # verdicts, of about 4 KB each; later ones go unrecorded
 _AT_ONCE = 100
 _SLICE_SECONDS = 0.05
 _PAUSE = 0.25
+_COMPANY = 0.003, 0.05  # seconds that verdicts wait for one more, and in all
 
 
 class Backlog:
@@ -19,19 +22,22 @@ class Backlog:
         self._find = find
         self._waiting: dict[str, list[Judged]] = {}  # by mailbox
         self._count = 0
-        self._is_stuck = False
+        self._stuck: set[str] = set()
+        self._latest = self.due = inf
 
     def enter(self, mailbox: Mailbox, judged: Judged) -> None:
-        """Now, if that can be done, and in any case after this mailbox's earlier verdicts."""
-        is_first = mailbox.name not in self._waiting
+        """Now, before its mail is delivered. Good mail for another host is no danger, so those share a commit."""
         self.add(mailbox, judged)
-        if is_first:
+        if mailbox.name not in self._stuck and (mailbox.config.folders or judged.judgement.verdict == SPAM):
             self.settle(mailbox.name)
 
     def add(self, mailbox: Mailbox, judged: Judged) -> None:
         if self._count < _MOST:
             self._waiting.setdefault(mailbox.name, []).append(judged)
             self._count += 1
+        if mailbox.name not in self._stuck:
+            self._latest = min(self._latest, (now := time.monotonic()) + _COMPANY[1])
+            self.due = min(self._latest, now + _COMPANY[0])
 
     def settle(self, name: str, most: int = _MOST) -> None:
         """Try to record what waits for one mailbox."""
@@ -43,23 +49,25 @@ class Backlog:
                 with mailbox.ledger.transaction():
                     record(mailbox.ledger, judged[:most])
         except (OSError, SpamwatchError) as error:
-            if not self._is_stuck:
+            if not self._stuck:
                 log(f"verdicts wait to be recorded: {describe(error)}", mailbox=name)
-            self._is_stuck = True
+            self._stuck.add(name)
         else:
             self._count -= len(judged[:most])
             del judged[:most]
+            if self._stuck == {name}:
+                log("working again: verdicts are recorded", mailbox=name)
+            self._stuck.discard(name)
         if judged:
             self._waiting[name] = judged
-        elif self._is_stuck and not self._waiting:
-            self._is_stuck = False
-            log("working again: every verdict is recorded")
 
-    def work(self) -> float:
-        """Take a short turn, and return the seconds until the next."""
+    def work(self) -> bool:
+        """Take a short turn, and tell whether another could do more at once."""
         until, before = time.monotonic() + _SLICE_SECONDS, self._count
         for name in list(self._waiting):
             self.settle(name, _AT_ONCE)
             if time.monotonic() > until:
                 break
-        return 0 if 0 < self._count < before else _PAUSE
+        has_more = 0 < self._count < before
+        self._latest, self.due = inf, 0 if has_more else time.monotonic() + _PAUSE if self._count else inf
+        return has_more

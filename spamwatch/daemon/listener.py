@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from spamwatch.errors import SpamwatchError, describe
-from spamwatch.ledger.postgres import NEW_MAILBOX, NEW_MODEL, Postgres
+from spamwatch.ledger.postgres import CHANNELS, Postgres
 from spamwatch.log import log
 
 _ROUND = 1.0  # seconds
@@ -17,10 +17,10 @@ class Listener:
 
     def __init__(self, postgres: Postgres, on_mailbox: Callable[[str], None], on_model: Callable[[str], None]) -> None:
         self.untended: list[str] = []  # as of the last round
-        self._postgres, self._callbacks = postgres, {NEW_MAILBOX: on_mailbox, NEW_MODEL: on_model}
+        self._postgres, self._callbacks = postgres, dict(zip(CHANNELS, (on_mailbox, on_model), strict=True))
+        self._on_mailbox = on_mailbox
         self._stopping, self._has_tried = threading.Event(), threading.Event()
         self._fault = ""
-        postgres.session()  # which refuses a bad URL
         postgres.watcher = threading.Thread(target=self._run, daemon=True)
         postgres.watcher.start()
         self._has_tried.wait()
@@ -47,7 +47,7 @@ class Listener:
         postgres, session = self._postgres, self._postgres.session(_ROUND)
         session.listen(self._callbacks)
         for name in postgres.names():
-            self._callbacks[NEW_MAILBOX](name)
+            self._on_mailbox(name)
         while not self._stopping.is_set():
             self.untended = postgres.untended()
             if self._fault:

@@ -91,7 +91,7 @@ class Daemon:
     def _turn(self) -> None:
         wait = self._trainers.tend()
         now = time.monotonic()
-        due = min([*self._timers.values(), *(served.due for served in self._served.values())], default=inf)
+        due = min(self._backlog.due, *self._timers.values(), *(served.due for served in self._served.values()))
         for key, _ in self._selector.select(max(0, min(wait, due - now))):
             if self._selector.get_map().get(key.fd) is key:  # an earlier callback may have closed it
                 key.data()
@@ -100,6 +100,8 @@ class Daemon:
                 self._wake(served).step()
             elif served.waits_for_trainer:
                 self._trainers.hurry(served.mailbox.name)
+        if self._backlog.due <= time.monotonic():
+            self._backlog.work()
         for timer, due in self._timers.items():
             if due <= now:
                 self._timers[timer] = timer() + time.monotonic()
@@ -109,7 +111,6 @@ class Daemon:
         if config.metrics != getattr(self._tally, "path", None):
             self._tally = Metrics(config.metrics) if config.metrics else Tally()
         self._timers = dict.fromkeys([self._feed_watchdog, self._write_metrics, self._expire_clients], 0)
-        self._timers[self._backlog.work] = 0
         if config.site_ham:
             self._timers[self._retrain_site] = self._retrain_site() + time.monotonic()
         if not config.folders:
@@ -163,7 +164,7 @@ class Daemon:
 
     def _stop(self) -> None:
         self._trainers.close()
-        while not self._backlog.work():
+        while self._backlog.work():
             pass
         for held in (self._listener, self._users, self._awake):
             if held:

@@ -101,7 +101,7 @@ class ServedMailbox:
             finally:
                 self.note(tracker.teacher.learnt)
         if self.reporter.fault and self.agenda.due and not self._sweeper.is_urgent:
-            self._pause = 0
+            self._pause, self._next_scan = 0, now  # the fault may have come between the halves of a move
             self.reporter.recovered()
         if self._next_scan <= now:
             self.retrain(scan=True)

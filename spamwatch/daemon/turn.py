@@ -48,17 +48,23 @@ class Turn:
         # Departures in every folder come first, so that each move has both its halves.
         folders.sort(key=precedence)
         slices = [(folder, *self._note_departures(folder)) for folder in folders]
-        has_mbox = False
-        for folder, names, taken in slices:
-            try:
-                has_mbox |= self._read(folder, names, taken, until)
-            except DatabaseAwayError:
-                if not self.defer:
-                    raise
-                for name in names:  # a lesson must wait, but new mail need not wait for it
-                    self.agenda.retry(folder.name, name, *_AWAY_RETRY)
+        has_mbox = [self._read_or_wait(folder, names, taken, until) for folder, names, taken in slices]
         self.tracker.finish_copies()
-        return has_mbox
+        return any(has_mbox)
+
+    def _read_or_wait(self, folder: Folder, names: list[str], taken: dict[str, float], until: float) -> bool:
+        """While the database is away, a lesson must wait, but the new mail beside it need not."""
+        try:
+            return self._read(folder, names, taken, until)
+        except DatabaseAwayError:
+            if not self.defer:
+                raise
+        for number, name in enumerate(names):
+            if folder.is_inbox and len(names) > 1 and number < _SLICE:
+                self._read_or_wait(folder, [name], {name: taken[name]}, inf)
+            else:
+                self.agenda.retry(folder.name, name, *_AWAY_RETRY)
+        return False
 
     def _note_departures(self, folder: Folder) -> tuple[list[str], dict[str, float]]:
         """Take names from the agenda. Return those that are to be read, and all that were taken."""

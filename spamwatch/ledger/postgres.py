@@ -12,13 +12,14 @@ from itertools import count
 from typing import Any
 
 from spamwatch.errors import DatabaseAwayError, LedgerError, SpamwatchError
+from spamwatch.ledger.schema import NEW_MAILBOX, NEW_MODEL
 from spamwatch.ledger.session import Session
 from spamwatch.ledger.tables import Rows, Tables
 from spamwatch.rules.names import is_fit
 
-NEW_MAILBOX, NEW_MODEL = "spamwatch_mailbox", "spamwatch_model"  # channels; a notification's text is the name
+CHANNELS = NEW_MAILBOX, NEW_MODEL
+_STALE = "UPDATE mailboxes SET stale_since = now() WHERE id = $1 AND stale_since IS NULL"
 _TRAINING_SECONDS = 60  # after which a silent trainer loses its lock
-_CLOCK = "SELECT date_part('epoch', clock_timestamp())"
 
 
 class Postgres:
@@ -88,36 +89,33 @@ class SharedTables(Tables):
         self.home: tuple[str, str] | None = None  # the identity that the database must have, and the error otherwise
         self._id = int.from_bytes(sha256(name.encode()).digest()[:8]) >> 1
         self._wants_lock = self._is_durable = False
-        self._locked_at: float | None = None
+        self._locked_at: list[tuple[float]] | None = None  # empty until the server has answered
 
     def run(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
         with self._session() as session:
             return session.run(_translate(statement), [self._id, *values])
 
     def run_many(self, statement: str, rows: Rows) -> None:
+        """In a transaction only: the rows go with its next query, or its commit."""
         if rows:
             with self._session() as session:
-                session.run_many(_translate(statement), [(self._id, *row) for row in rows])
+                for row in rows:
+                    session.queue(_translate(statement), (self._id, *row))
 
     @contextmanager
     def _session(self) -> Iterator[Session]:
         with self.postgres.using(self.patience) as session:
             if self._wants_lock:
                 self._wants_lock = False
-                self._lock(session)
+                session.begin()
+                self._locked_at = session.queue("SELECT lock_mailbox($1, $2)", [self._id, self.name])
+            self._check_home(session)
             yield session
+            self._check_home(session)  # it may have connected again
+
+    def _check_home(self, session: Session) -> None:
         if self.home and self.home[0] != session.identity:
             raise LedgerError(self.home[1])
-
-    def _lock(self, session: Session) -> None:
-        """The clock is read under the lock, so times are in the order of the commits."""
-        session.begin()
-        self._locked_at = 0
-        statement = f"{_CLOCK} FROM (SELECT FROM mailboxes WHERE id = $1 FOR NO KEY UPDATE) AS locked"
-        while not (rows := session.run(statement, [self._id])):
-            session.run("INSERT INTO mailboxes VALUES ($1, $2) ON CONFLICT DO NOTHING", [self._id, self.name])
-            session.run("SELECT pg_notify($1, $2)", [NEW_MAILBOX, self.name])
-        [(self._locked_at,)] = rows
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
@@ -127,7 +125,7 @@ class SharedTables(Tables):
             if self._locked_at is not None:
                 with self._session() as session:
                     if self._is_durable:
-                        session.run("SET LOCAL synchronous_commit = on")
+                        session.queue("SET LOCAL synchronous_commit = on")
                     session.end(commit=True)
         finally:
             self._wants_lock, self._locked_at = False, None
@@ -136,12 +134,13 @@ class SharedTables(Tables):
 
     def now(self) -> float:
         with self._session() as session:
-            return float(self._locked_at or session.run(_CLOCK)[0][0])
+            [(now,)] = self._locked_at or session.run("SELECT date_part('epoch', clock_timestamp())")
+        return float(now)
 
     def announce_change(self) -> None:
         """A lesson is always durable: the host that learnt it will not look at the move again."""
         self._is_durable = True
-        self.run("UPDATE mailboxes SET stale_since = now() WHERE id = $1 AND stale_since IS NULL")
+        self.run_many(_STALE, [()])
 
     def model(self, other_than: str | None) -> bytes | None:
         """The stored model, unless it has this mark."""
@@ -155,7 +154,7 @@ class SharedTables(Tables):
                    ON CONFLICT (mailbox) DO UPDATE SET mark = excluded.mark, data = excluded.data""",
                 [mark, data],
             )
-            self.run("UPDATE mailboxes SET stale_since = now() WHERE id = $1 AND stale_since IS NULL")
+            self.run_many(_STALE, [()])
             self.run("SELECT pg_notify(?, name) FROM mailboxes WHERE id = $1", [NEW_MODEL])
 
     @contextmanager

@@ -46,9 +46,11 @@ BEGIN; {"; ".join((SHAREABLE | LOCAL).values())}; COMMIT;
 PRAGMA journal_mode = WAL;
 """
 
+NEW_MAILBOX, NEW_MODEL = "spamwatch_mailbox", "spamwatch_model"  # channels; a notification's text is the name
+
 # The shareable tables, for every mailbox at once. A mailbox's id is a hash of its name, so no query need look it up.
 _OWNER = "mailbox bigint NOT NULL REFERENCES mailboxes ON DELETE CASCADE"
-NEW_IN_POSTGRESQL = f"""
+_TABLES = f"""
 CREATE TABLE format (version integer NOT NULL, identity uuid NOT NULL);
 INSERT INTO format VALUES ({FORMAT}, gen_random_uuid());
 CREATE TABLE mailboxes (id bigint PRIMARY KEY, name text NOT NULL, stale_since timestamptz);
@@ -60,10 +62,23 @@ CREATE TABLE messages (
     marked smallint NOT NULL, tokenizer integer NOT NULL, size integer NOT NULL, digest bytea, label text NOT NULL,
     origin text NOT NULL, first_label text NOT NULL, prior text NOT NULL, PRIMARY KEY (mailbox, digest));
 CREATE TABLE tokens ({_OWNER}, id bigint, hashes bytea NOT NULL, PRIMARY KEY (mailbox, id));
-ALTER TABLE tokens ALTER hashes SET STORAGE EXTERNAL;  -- hashes do not compress
+ALTER TABLE tokens ALTER hashes SET STORAGE EXTERNAL;
 CREATE TABLE sent ({_OWNER}, message_id bigint, PRIMARY KEY (mailbox, message_id));
 CREATE TABLE history (
     {_OWNER}, id bigint GENERATED ALWAYS AS IDENTITY, time float8 NOT NULL, score float8, kind text NOT NULL,
     digest bytea NOT NULL, name bytea NOT NULL, label text NOT NULL, reason text NOT NULL, PRIMARY KEY (mailbox, id));
 CREATE INDEX ON history (mailbox, id) WHERE kind = 'correction'
 """
+# The clock is read under the lock, so times are in the order of the commits.
+_LOCK = f"""
+CREATE FUNCTION lock_mailbox(its_id bigint, its_name text) RETURNS float8 LANGUAGE plpgsql AS $$ BEGIN
+    LOOP
+        PERFORM FROM mailboxes WHERE id = its_id FOR NO KEY UPDATE;
+        EXIT WHEN FOUND;
+        INSERT INTO mailboxes VALUES (its_id, its_name) ON CONFLICT DO NOTHING;
+        PERFORM pg_notify('{NEW_MAILBOX}', its_name);
+    END LOOP;
+    RETURN date_part('epoch', clock_timestamp());
+END $$
+"""
+NEW_IN_POSTGRESQL = [*_TABLES.split(";"), _LOCK]

@@ -71,9 +71,10 @@ def test_a_transaction_that_loses_its_connection_leaves_nothing(tmp_path, databa
     others = "pid != pg_backend_pid() AND datname = current_database()"
     with pytest.raises(Exception, match="database is away"), ledger.transaction():
         ledger.labels.add_sent([1])
+        assert ledger.labels.sent() == [1]
         sql(database, f"SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE {others}")
         with pytest.raises(Exception, match="database is away"):
-            ledger.labels.add_sent([2])
+            ledger.labels.sent()
         ledger.labels.add_sent([3])
     assert ledger.labels.sent() == []
     sql(database, f"SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE {others}")

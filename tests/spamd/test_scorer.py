@@ -1,6 +1,5 @@
 """A host with no folders."""
 
-import os
 import signal
 
 import pytest
@@ -18,7 +17,7 @@ def test_a_user_gets_a_mailbox_with_their_first_lesson_and_a_stranger_gets_nothi
     assert scorer.tell("ann@example.org", "nonsense", letter("spam")) == "EX_PROTOCOL"
     assert scorer.tell("../ann", "spam", letter("spam")) == "EX_NOUSER"
     assert scorer.json("status") == []
-    assert os.listdir(scorer.path / "state") == ["lock"]
+    assert not (scorer.path / "state/mailboxes").exists()
 
     scorer.teach("Ann+news@Example.org")
     wait_until(lambda: scorer.check("ann", letter("spam")) == "spam")
