@@ -5,9 +5,15 @@ import sys
 
 def main() -> None:
     try:
-        from spamwatch import cli
+        already_read: bytes | None = b""
+        if "filter" in sys.argv:
+            from spamwatch.shortcut import try_filter
 
-        cli.main()
+            already_read = try_filter(sys.argv[1:])
+        if already_read is not None:
+            from spamwatch import cli
+
+            cli.main(already_read)
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,8 @@ from spamwatch.errors import SpamwatchError
 from spamwatch.labels import ONLY_MAILBOX
 from spamwatch.rules.roles import Named, Role, path_of
 from spamwatch.shipped import shipped
+from spamwatch.whereabouts import CONFIG_NAME
 
-FILE_NAME = "spamwatch.yaml"
 MAX_SIZE = 1024 * 1024
 
 _NAMED_ROLES = (Role.JUNK, Role.TRASH, Role.SENT, Role.DRAFTS, Role.ARCHIVE, Role.IGNORE)
@@ -55,6 +55,7 @@ class Config:
     site_spam: tuple[Path, ...] = ()
     metrics: Path | None = None
     database: str = field(default="", repr=False)  # it may hold a password
+    changed: int = field(default=0, compare=False)  # no key: the file's ctime when it was read
     dry_run: bool = False  # no key: `run --dry-run` sets it
 
     @property
@@ -62,27 +63,21 @@ class Config:
         return {role: getattr(self, role) for role in _NAMED_ROLES}
 
 
-def default_folder() -> Path:
-    import platformdirs
-
-    return platformdirs.user_config_path("spamwatch")
-
-
 def load(path: Path) -> Config:
     path = Path(os.path.abspath(path))
     if path.is_dir():
-        path /= FILE_NAME
+        path /= CONFIG_NAME
     try:
         with path.open("rb") as file:
-            source = file.read(MAX_SIZE + 1)
+            changed, source = os.fstat(file.fileno()).st_ctime_ns, file.read(MAX_SIZE + 1)
     except FileNotFoundError:
         raise SpamwatchError(f"{path}: no such config; run `spamwatch init`, or name one with --config") from None
-    return _parse(source, path)
+    return replace(_parse(source, path), changed=changed)
 
 
 def example(path: Path, settings: Mapping[str, str]) -> tuple[Config, str]:
     """The commented example, as settings and as text, with these keys. A store takes the place of its three folders."""
-    text = (shipped("config") / FILE_NAME).read_text("utf-8")
+    text = (shipped("config") / CONFIG_NAME).read_text("utf-8")
     if settings.keys() - {"database", "spamd"}:
         text = re.sub(r"(?m)^(?=(inbox|ham|spam):)", "# ", text)
     for key, value in settings.items():

@@ -175,10 +175,9 @@ def read_folders(
     return spread(read_job, jobs) if total > 4 * _BATCH and not store.is_remote else map(read_job, jobs)
 
 
-def read_sources(sources: Iterable[Source], model: Model | None = None) -> Iterator[SourceBatch]:
-    """With a model, the messages are scored, and their tokens are not kept."""
+def read_sources(sources: Iterable[Source]) -> Iterator[SourceBatch]:
     load_reader()
-    return spread(partial(_read_sources, model), source_batches(sources))
+    return spread(partial(read_batch, None), source_batches(sources))
 
 
 def source_batches(sources: Iterable[Source]) -> Iterator[list[Source]]:
@@ -194,7 +193,8 @@ def source_batches(sources: Iterable[Source]) -> Iterator[list[Source]]:
         yield batch
 
 
-def _read_sources(model: Model | None, sources: list[Source]) -> SourceBatch:
+def read_batch(model: Model | None, sources: list[Source]) -> SourceBatch:
+    """With a model, the messages are scored, and their tokens are not kept."""
     batch = SourceBatch([], [])
 
     def messages() -> Iterator[tuple[tuple[Source, bool, Role | None], bytes]]:

@@ -18,15 +18,18 @@ _WORTH_FORKING = 5  # jobs
 _MAX_WORKERS = 8  # more would wait for the one process that writes the ledger
 # Once it has freed a block this large, glibc keeps that much instead of paging it in again for every batch.
 _KEEP_MEMORY = 16 * 1024 * 1024
-_work: Callable[[Any], Any]  # in a worker: inherited through fork, with the model that it refers to
+_work: Callable[[Any], Any] | None = None  # in a worker: inherited through fork, with the model that it refers to
 
 
 def spread(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
-    """Like `map`, in order, and with few results waiting at any time. The work must not touch the ledger."""
+    """Like `map`, in order, and with few results waiting at any time. The work must not use a ledger that is open.
+
+    A worker has no workers of its own.
+    """
     jobs = iter(jobs)
     first = list(islice(jobs, _WORTH_FORKING))
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if len(first) < _WORTH_FORKING or cpus == 1:
+    if len(first) < _WORTH_FORKING or cpus == 1 or _work:
         yield from map(work, chain(first, jobs))
         return
 
@@ -57,6 +60,7 @@ def _start(work: Callable[[Any], Any], parent: int) -> None:
 
 
 def _run(job: object) -> Any:
+    assert _work
     return _work(job)
 
 

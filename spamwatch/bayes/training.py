@@ -26,7 +26,7 @@ _SMALLEST_STEP = 0.01
 _USUAL_OF = 10  # examples in the moving average of a class's margins
 _SETTLED = 5.0  # an example this far on its own side has nothing to teach, and is not visited again
 _APART = 0.5  # how far a view learns from its own mistakes, not the sum's; 0 ranked 10% worse, and 1 about 5%
-_SMALLEST_RATIO = 0.1  # dropping smaller ones shrinks the model and changes no figure
+_SMALLEST_RATIO = 0.25  # smaller ones would double the model for no gain; at 0.4, more spam is missed
 _INSIST_MARGIN = 1.5  # how far past the cut a correction is pushed, so that its near copies get past too
 _MOST_INSISTED = 20  # counts; two corrections that contradict each other would otherwise outbid all other mail
 

@@ -31,12 +31,13 @@ for command in (
     spamwatch.add_command(command)
 
 
-def main() -> None:
+def main(already_read: bytes = b"") -> None:
+    """`already_read` is what `filter`'s shortcut has taken from standard input."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a thread for each CPU, and use none
     gc.set_threshold(50_000)  # reading makes many short-lived tuples, and hardly a cycle
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        spamwatch(prog_name="spamwatch")
+        spamwatch(prog_name="spamwatch", obj=already_read)
     except (OSError, SpamwatchError) as error:
         complain(describe(error))
         sys.exit(1)

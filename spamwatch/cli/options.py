@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from spamwatch import whereabouts
 from spamwatch.errors import SpamwatchError, describe, printable
 
 if TYPE_CHECKING:
@@ -44,14 +45,8 @@ def refuse_extras(hint: str) -> None:
         raise click.UsageError(f"unexpected argument {printable(re.sub('://.*', '://…', extras[0]))}; {hint}")
 
 
-def named_config() -> str | None:
-    return click.get_current_context().meta.get("config") or os.environ.get("SPAMWATCH_CONFIG") or None
-
-
 def config_path() -> Path:
-    from spamwatch import config
-
-    return Path(named_config() or config.default_folder() / config.FILE_NAME).expanduser()
+    return Path(whereabouts.config_path(click.get_current_context().meta.get("config")))
 
 
 def load_config() -> "Config":
@@ -61,7 +56,7 @@ def load_config() -> "Config":
 
 
 def has_config() -> bool:
-    return bool(named_config()) or config_path().exists()
+    return config_path().exists() or config_path() != Path(whereabouts.default_config())
 
 
 def mailboxes_of(config: "Config", wanted: str | None, *, writable: bool, create: bool = False) -> list["Mailbox"]:

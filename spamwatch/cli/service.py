@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from spamwatch import whereabouts
 from spamwatch.cli import options
 from spamwatch.cli.options import config_option, json_option, mailbox_option, say
 from spamwatch.errors import SpamwatchError
@@ -39,7 +40,7 @@ def init(folder: Path | None, **store: str | None) -> None:
     options.refuse_extras("quote a pattern, so that the shell leaves it alone")
     path = folder.expanduser() if folder else options.config_path()
     if path.is_dir() or (folder and path.suffix not in (".yaml", ".yml")):
-        path /= config.FILE_NAME
+        path /= whereabouts.CONFIG_NAME
     keys = {key: value for key, value in store.items() if value}
     if maildir := keys.get("maildir"):
         keys["maildir"] = os.path.abspath(os.path.expanduser(maildir))
@@ -52,10 +53,10 @@ def init(folder: Path | None, **store: str | None) -> None:
     if keys.keys() - {"database"} == {"spamd"}:
         keys["folders"] = "false"
     is_plain = keys.keys() <= {"database"}
-    if is_plain and not folder and path == config.default_folder() / config.FILE_NAME:
+    if is_plain and not folder and path == Path(whereabouts.default_config()):
         keys |= {name: f"~/spamwatch-mail/{name}" for name in ("inbox", "ham", "spam")}
     settings, mailboxes = initialise(path, keys)
-    usual = Path(os.environ.get("SPAMWATCH_CONFIG") or config.default_folder() / config.FILE_NAME).absolute()
+    usual = Path(whereabouts.config_path()).absolute()
     command = "spamwatch" if settings.path == usual else f"spamwatch --config {shlex.quote(str(settings.path))}"
     say(f"Wrote {settings.path}")
     if not settings.folders:

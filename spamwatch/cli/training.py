@@ -44,17 +44,27 @@ def retrain(ham: tuple[str, ...], spam: tuple[str, ...], wanted: str | None) -> 
         for cause in site.left:
             options.complain(f"not read: {cause}")
 
-    options.for_each(mailboxes, lambda box: retrain_one(box, {HAM: ham, SPAM: spam}, one_of_many=len(mailboxes) > 1))
+    if len(mailboxes) == 1:
+        options.for_each(mailboxes, lambda mailbox: retrain_one(mailbox, {HAM: ham, SPAM: spam}))
+    else:
+        from spamwatch.mailbox.retrain import retrain_each
+
+        reports = retrain_each(mailboxes)
+        options.for_each(mailboxes, lambda mailbox: _show(mailbox, next(reports), f"[{mailbox.name}] "))
 
 
-def retrain_one(
-    mailbox: "Mailbox", named: Mapping[Label, Sequence[str]] | None = None, *, one_of_many: bool = False
-) -> None:
+def retrain_one(mailbox: "Mailbox", named: Mapping[Label, Sequence[str]] | None = None) -> None:
     from spamwatch.mailbox import retrain
 
     with options.progress_bar("learning") as progress:
         report = retrain.retrain(mailbox, named, progress)
-    say(*(f"[{mailbox.name}] " * one_of_many + line for line in _summary(mailbox, report)))
+    _show(mailbox, report)
+
+
+def _show(mailbox: "Mailbox", report: "Report | SpamwatchError", prefix: str = "") -> None:
+    if isinstance(report, SpamwatchError):
+        raise report
+    say(*(prefix + line for line in _summary(mailbox, report)))
     for cause in report.left[:_MOST_LISTED]:
         options.complain(f"not read: {cause}")
     if report.imports.errors:
@@ -62,6 +72,7 @@ def retrain_one(
 
 
 def _summary(mailbox: "Mailbox", report: "Report") -> Iterator[str]:
+    from spamwatch.ledger.models import Model
     from spamwatch.rules.verdict import with_caution
 
     summary, learnt = report.summary, report.learnt
@@ -79,7 +90,7 @@ def _summary(mailbox: "Mailbox", report: "Report") -> Iterator[str]:
     yield "The model has {ham} ham and {spam} spam{}.".format(provisional, **summary.examples)
     if not summary.lack:
         yield f"Mail that scores {with_caution(summary.cut, mailbox.config.caution):.2f} or more is spam."
-    elif mailbox.model().summary.lack:
+    elif not mailbox.config.site_ham or (mailbox.site.model_file.current() or Model()).summary.lack:
         yield f"Nothing is junked until it has learnt {summary.lack}."
     else:
         yield f"The site model serves until this one has learnt {summary.lack}."

@@ -35,8 +35,7 @@ def classify(paths: tuple[str, ...], as_json: bool, wanted: str | None) -> None:
     from collections import Counter
     from json import dumps
 
-    from spamwatch.batch.reader import read_sources
-    from spamwatch.mailbox.verdicts import judge_all
+    from spamwatch.mailbox import classification
     from spamwatch.stores.forms import INDEX
     from spamwatch.stores.imports import find_sources
     from spamwatch.stores.store import Obstacle
@@ -57,19 +56,19 @@ def classify(paths: tuple[str, ...], as_json: bool, wanted: str | None) -> None:
                 on_error(describe(error))
 
     numbers: Counter[str] = Counter()
-    for batch in read_sources(sources(), model):
+    for batch in classification.classify(mailbox, model, sources()):
         lines = []
-        judgements = judge_all([named.reading for named in batch.named], model, mailbox.config, mailbox.ledger)
-        for (source, in_mbox, _, reading), (verdict, score, *_) in zip(batch.named, judgements, strict=True):
-            numbers[path := source.shown] += in_mbox
+        for path, in_mbox, verdict, score, limit in batch.rows:
+            if in_mbox:
+                numbers[path] += 1
             where = f"{path}#{numbers[path]}" if in_mbox else path
             if as_json:
                 number = f', "number": {numbers[path]}' if in_mbox else ""
                 lines.append(f'{{"path": {dumps(path)}, "verdict": "{verdict}", "score": {score!r}{number}}}')
             else:
                 lines.append(f"{verdict:6} {score:7.2f}  {where}")
-            if reading.limit:
-                options.complain(f"{where}: read in part: {reading.limit}")
+            if limit:
+                options.complain(f"{where}: read in part: {limit}")
         say(*lines)
         for source, why in batch.skipped:
             if why.obstacle is not Obstacle.NOT_MAIL or not source.below:
@@ -121,7 +120,8 @@ def filter_command(wanted: str | None) -> None:
 
     from spamwatch.mail import MAX_SIZE
 
-    output = raw = sys.stdin.buffer.read(MAX_SIZE + 1)
+    raw = click.get_current_context().obj or b""
+    output = raw = raw + sys.stdin.buffer.read(MAX_SIZE + 1 - len(raw))
     try:
         from spamwatch.mail.marking import mark
         from spamwatch.mailbox.delivery import check, remember

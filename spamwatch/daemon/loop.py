@@ -1,9 +1,11 @@
 """The daemon's loop: one thread that gives each mailbox, and each spamd client, a short turn."""
 
+import os
 import resource
 import selectors
 import signal
 import socket
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -27,7 +29,8 @@ from spamwatch.ledger.models import SharedModel
 from spamwatch.log import log
 from spamwatch.mailbox.mailbox import Mailbox, Site, database_of, find_mailboxes, shared_name
 from spamwatch.rules.names import Names, is_fit
-from spamwatch.spamd.commands import Commands
+from spamwatch.shortcut import name_for
+from spamwatch.spamd.commands import Commands, FilterCommands
 from spamwatch.spamd.server import Server
 from spamwatch.stores.absent import NoFolders
 from spamwatch.stores.discovery import fixed_part, is_pattern
@@ -48,6 +51,7 @@ class Daemon:
         self._trainers = Trainers(self._selector, self._on_trained)
         self._events = FileEvents(self._selector)
         self._server: Server | None = None
+        self._filters: Server | None = None
         self._tally = Tally()
         self._served: dict[str, ServedMailbox] = {}
         self._accounts: dict[str, ServedAccount] = {}
@@ -161,15 +165,20 @@ class Daemon:
             commands = Commands(config, find, self._backlog, self._tally)
             self._server = self._server or Server(self._selector, config.spamd, config.spamd_group, commands)
             self._server.commands = commands
+        if self._wanted is None and not config.dry_run and sys.platform == "linux":
+            commands = FilterCommands(config, self._find_for_filter, self._backlog, self._tally)
+            with suppress(OSError, SpamwatchError):  # it is only a shortcut
+                if os.stat(config.path).st_ctime_ns == config.changed:
+                    self._filters = Server(self._selector, name_for(str(config.path)), "", commands)
 
     def _stop(self) -> None:
         self._trainers.close()
         while self._backlog.work():
             pass
-        for held in (self._listener, self._users, self._awake):
+        for held in (self._filters, self._listener, self._users, self._awake):
             if held:
                 held.close()
-        self._listener = self._users = None
+        self._filters = self._listener = self._users = None
         while self._served:
             self._served.popitem()[1].close()
         while self._accounts:
@@ -228,6 +237,10 @@ class Daemon:
         name = self._names.match(user) or ""
         return self._wake(self._served[name]) if name in self._served else self._accounts.get(name)
 
+    def _find_for_filter(self, user: str, is_told: bool) -> ServedMailbox | ServedAccount | ServedUser | None:
+        is_alone = len(self._served) + len(self._accounts) == 1
+        return self._find_user(next(iter(self._all())) if is_alone and not user else user, is_told)
+
     def _find_mailbox(self, name: str) -> Mailbox | None:
         if self._users:
             return self._awake.wake(self._users.mailbox(name))
@@ -275,7 +288,7 @@ class Daemon:
         return interval
 
     def _expire_clients(self) -> float:
-        return self._server.expire() if self._server else inf
+        return min((server.expire() for server in (self._server, self._filters) if server), default=inf)
 
     def _write_metrics(self) -> float:
         started = time.monotonic()

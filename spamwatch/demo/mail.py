@@ -21,6 +21,7 @@ from spamwatch.mailbox.retrain import retrain
 from spamwatch.mailbox.startup import initialise
 from spamwatch.review.server import serve
 from spamwatch.shipped import shipped
+from spamwatch.whereabouts import CONFIG_NAME
 
 _MARK = ".spamwatch-demo"  # tells a demo's folder from a real mailbox, which must not learn made-up mail
 _PATIENCE = 60
@@ -51,11 +52,11 @@ def run_demo(folder: Path | None, say: Callable[..., None], *, once: bool) -> No
 
 def _set_up(folder: Path, say: Callable[..., None]) -> config.Config:
     if (folder / _MARK).exists():
-        settings = config.load(folder / config.FILE_NAME)
-    elif any((folder / name).exists() for name in (config.FILE_NAME, "inbox", *LABELS)):
+        settings = config.load(folder / CONFIG_NAME)
+    elif any((folder / name).exists() for name in (CONFIG_NAME, "inbox", *LABELS)):
         raise SpamwatchError(f"{folder}: already holds a mailbox; give the demo a folder of its own")
     else:
-        settings, _ = initialise(folder / config.FILE_NAME, {})
+        settings, _ = initialise(folder / CONFIG_NAME, {})
         (folder / _MARK).touch()
         for label in LABELS:
             for sample in (shipped("sample_mail") / label).iterdir():

@@ -38,7 +38,7 @@ LOCAL = {
 }
 
 NEW = f"""
-PRAGMA page_size = 8192;
+PRAGMA page_size = 2048;
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA application_id = {APPLICATION};
 PRAGMA user_version = {FORMAT};

@@ -25,7 +25,7 @@ _NOT_EVIDENCE = re.compile(
     r"|(x-)?(status|keywords|t?uid|content-length|lines|subject)$|(.*-)?(date|expires)(-|$)|.*time(stamp)?$"
 )
 _SIGNATURE = re.compile(r"(dkim|arc|domainkey|x-google-dkim)-.*(signature|seal)$")
-_SIGNER = re.compile(r"\b[ds]=[^;]*")
+_SIGNER = re.compile(r"\b[ds]=[^;]*", re.ASCII)
 
 
 def prose(message: Message) -> Fields:

@@ -5,7 +5,11 @@ import unicodedata
 
 from spamwatch.mail.disguises import undisguised, unstylised
 
+_ASCII = bytes(range(128))
 _NOT_ASCII = re.compile(r"([^\x00-\x7f]+)")
+_SIGNS = re.compile(
+    "[\u00a0-\u00bf\u034f\u2002-\u206f\u20ac\u2122\ufeff\ufffd]*"
+)  # which join no letter, and mimic none
 _INVISIBLE = re.compile("[\u034f\u115f\u1160\u3164\uffa0\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 PADDING = re.compile("[\u034f\u00ad\u200b-\u200f\u2060\ufeff]+")  # the usual invisible characters
 # Thai, Lao, Burmese, Khmer, Chinese, Japanese and Korean: each character is a word, so pairs of words are bigrams.
@@ -44,6 +48,11 @@ def _fold_character(character: str) -> str:
 
 def fold(text: str) -> str:
     """Fold what is not ASCII. The tokenizer lowers ASCII itself, a batch at a time."""
+    others = text.encode().translate(None, _ASCII).decode()
+    if _SIGNS.fullmatch(others):  # the usual case, of a few quotes and spaces, needs no look at the rest
+        for sign in set(others):
+            text = text.replace(sign, _FOLDED[ord(sign)])
+        return text
     pieces = _NOT_ASCII.split(undisguised(unicodedata.normalize("NFC", PADDING.sub("", text))))
     pieces[1::2] = [run.translate(_FOLDED) for run in pieces[1::2]]
     return "".join(pieces)

@@ -4,7 +4,7 @@ import re
 from email.errors import HeaderParseError
 from email.header import decode_header
 from email.message import Message
-from email.parser import HeaderParser
+from email.parser import FeedParser
 from email.policy import Compat32
 from functools import lru_cache
 from typing import NamedTuple
@@ -20,6 +20,7 @@ _USUAL = {"from", "to", "subject", "date", "received", "message-id", "return-pat
 _USUAL_LINE = re.compile(rf"^(?:{'|'.join(_USUAL)})[ \t]*:", re.IGNORECASE | re.MULTILINE)
 _SPACE_BEFORE_COLON = re.compile(r"^([\w-]+)[ \t]+:", re.ASCII | re.MULTILINE)
 _HEADERS = re.compile(r"(?:[!-9;-~]++:.*+(?:\n[ \t].*+)*+\n?)*+")
+_FOLD = re.compile(r"\n(?=[ \t])")
 _MARKS = re.compile(r"(?:X-Spam-\w+:.*\n)+")
 _STRAY_LINE = re.compile(r"\n(?![!-9;-~]+:|[ \t]|\Z)")
 _PARAMETER = re.compile(r'(?:[^;"]++|"(?:[^"\\]|\\.)*+"|")++')
@@ -36,7 +37,14 @@ class _Plain(Compat32):
         return name.lower(), value.strip()[:MAX_VALUE]
 
 
-_PARSER = HeaderParser(policy=_Plain())
+class _Head(Message):
+    """Spares the parser its look for parts, since it is given no body."""
+
+    def get_content_type(self) -> str:
+        return "text/plain"
+
+
+_POLICY = _Plain(message_factory=_Head)
 
 
 class ContentType(NamedTuple):
@@ -67,8 +75,11 @@ def parse_block(block: bytes, *, whole_message: bool) -> tuple[Headers, bytes]:
 def _parse(text: str) -> tuple[Headers, str]:
     """The parser takes a line at a time, so it is given each header unfolded."""
     end = found.end() if (found := _HEADERS.match(text)) else 0
-    unfolded = text[:end].replace("\n ", " ").replace("\n\t", "\t")
-    return list(_PARSER.parsestr(unfolded).raw_items()) if end else [], text[end:]
+    if not end:
+        return [], text
+    parser = FeedParser(policy=_POLICY)
+    parser.feed(_FOLD.sub("", text[:end]))
+    return list(parser.close().raw_items()), text[end:]
 
 
 def raw_bytes(value: str) -> bytes:

@@ -14,18 +14,21 @@ from spamwatch.mail.css import Colour, Declarations, Style
 _UNREADABLE_SIZE = 4  # pixels
 _ALIKE = 0.1  # colours that differ by less in each of red, green and blue
 _MAX_RULES = 1000
+_USUAL_SHEET = 50_000  # characters
 _MAX_MATCHES = 200_000  # rules times tags
 _MAX_REOPENED = 300_000  # the parser opens each unclosed formatting tag again in every later block
 
 _TAG = re.compile(r"<([a-zA-Z][a-zA-Z0-9:]{0,30})")
 _FORMATTING = re.compile(r"(?i)<(?:b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)[\s/][^<]{0,300}")
-_BLOCKS = (
-    "address|article|aside|blockquote|br|button|caption|center|d[dlt]|div|figcaption|figure|footer|form|h[1-6r]|header"
-    "|img|input|li|main|nav|[ou]l|option|p|pre|section|table|t[dhr]|textarea|body"
+_BLOCKS = (  # the usual ones first
+    "t(?:[dhr]|able|extarea)|b(?:r|ody|lockquote|utton)|p|d(?:iv|[dlt])|i(?:mg|nput)|li|h(?:[1-6r]|eader)|o(?:l|ption)"
+    "|c(?:enter|aption)|ul|a(?:ddress|rticle|side)|f(?:igcaption|igure|ooter|orm)|main|nav|pre|section"
 )
-_BREAKS_WORDS = re.compile(rf"<(?=/?(?:{_BLOCKS})[\s/>])", re.IGNORECASE)
-_NEVER_SHOWN = "title, iframe, noembed, noframes, datalist, dialog:not([open]), desc, metadata"
+_BREAKS_WORDS = re.compile(rf"<(?=/?+(?:{_BLOCKS})[\s/>])", re.IGNORECASE | re.ASCII)
+_NEVER_SHOWN = ("title", "iframe", "noembed", "noframes", "datalist", "dialog", "desc", "metadata")
+_SPACE_OR_NOT = b" " * 33 + b"x" * 223
 _STYLED = "[style], [hidden], [bgcolor], [background], font[color], font[size], body[text]"
+_OLD_STYLES = frozenset(["hidden", "bgcolor", "background", "color", "size", "text"])
 _COSTLY_SELECTOR = re.compile(r"~|:has|:nth-last|-of-type|(?:[^\s>+,]\s+(?![\s>+,])[^,]*?){3}")
 
 
@@ -73,26 +76,33 @@ def read_html(markup: str, max_tags: int) -> Page:
         return Page("", 0, tags, count)
     styles = _styles(tree, min(_MAX_RULES, _MAX_MATCHES // (1 + allowed)))
     tree.strip_tags(["style", "script"])
-    whole = body.text()
-    if not (hidden := _unreadable(styles) + body.css(_NEVER_SHOWN)):
+    whole, hidden = body.text(), _unreadable(styles)
+    for name in {*map(str.lower, tags)}.intersection(_NEVER_SHOWN):
+        hidden += [node for node in tree.tags(name) if _is_kept_from_view(node)]
+    if not hidden:
         return Page(whole, 0, tags, count)
     for node in hidden:
         node.decompose(recursive=False)
     shown = body.text()
-    return Page(shown, max(0, len(whole.split()) - len(shown.split())), tags, count)
+    return Page(shown, max(0, _words(whole) - _words(shown)), tags, count)
+
+
+def _is_kept_from_view(node: LexborNode) -> bool:
+    parent = node.parent
+    return bool(parent and parent.tag != "head" and not (node.tag == "dialog" and "open" in node.attributes))
+
+
+def _words(text: str) -> int:
+    """Counted without making a string of each, since filler has thousands."""
+    return (b" " + text.encode("utf-8", "replace").replace(b"\xc2\xa0", b" ").translate(_SPACE_OR_NOT)).count(b" x")
 
 
 def _styles(tree: LexborHTMLParser, max_rules: int) -> dict[int, tuple[LexborNode, Style]]:
     """Each element that has a style that matters, by its id."""
     nodes: dict[int, LexborNode] = {}
     ruled: dict[int, Declarations] = defaultdict(tuple)
-    rules = (
-        (selector, found)
-        for sheet in tree.tags("style")
-        for selectors, found in css.rules(sheet.text())
-        for selector in selectors.split(",")
-        if len(selector) < 200 and not _COSTLY_SELECTOR.search(selector.strip())
-    )
+    sheets = (sheet.text() for sheet in tree.tags("style"))
+    rules = (rule for text in sheets for rule in (_usual_rules if len(text) < _USUAL_SHEET else _rules)(text))
     for selector, found in sorted(islice(rules, max_rules), key=lambda rule: _specificity(rule[0])):
         try:
             for node in tree.css(selector):
@@ -103,36 +113,61 @@ def _styles(tree: LexborHTMLParser, max_rules: int) -> dict[int, tuple[LexborNod
     styles = {}
     for node in tree.css(_STYLED):
         attributes, key = node.attributes, node.mem_id
-        cascade = ruled.pop(key, ()) + css.declarations(attributes.get("style") or "")
-        if len(attributes) > 1 or "style" not in attributes:
-            cascade = _presentation(node, attributes) + cascade
+        cascade = ruled.pop(key, ())
+        if inline := attributes.get("style"):
+            cascade += css.declarations(inline)
+        for name in _OLD_STYLES.intersection(attributes):
+            cascade = _presentation(node.tag, name, (attributes[name] or "")[:50]) + cascade
         if cascade:
             styles[key] = node, css.style_of(cascade)
     return styles | {key: (nodes[key], css.style_of(cascade)) for key, cascade in ruled.items()}
+
+
+def _rules(sheet: str) -> list[tuple[str, Declarations]]:
+    rules = (
+        (selector, found)
+        for selectors, found in css.rules(sheet)
+        for selector in selectors.split(",")
+        if len(selector) < 200 and not _COSTLY_SELECTOR.search(selector.strip())
+    )
+    return list(islice(rules, _MAX_RULES))
+
+
+_usual_rules = lru_cache(maxsize=64)(_rules)  # a sender's template comes again and again
 
 
 def _specificity(selector: str) -> tuple[int, int]:
     return selector.count("#"), selector.count(".") + selector.count("[")
 
 
-def _presentation(node: LexborNode, attributes: dict[str, str | None]) -> Declarations:
-    """What the attributes of old HTML come to."""
-    found = []
-    for name, value in attributes.items():
-        if name == "hidden":
-            found.append((False, "display", "none"))
-        elif name == "background" and value:
-            found.append((False, "background-image", "url()"))
-        elif name == "size" and node.tag == "font":
-            found.append((False, "font-size", "medium"))
-        elif value and (name == "bgcolor" or (name, node.tag) in (("color", "font"), ("text", "body"))):
-            colour = "#" * bool(re.fullmatch("[0-9a-fA-F]{6}", value)) + value.lower()[:50]
-            found.append((False, "background" if name == "bgcolor" else "color", colour))
-    return tuple(found)
+@lru_cache(maxsize=1024)
+def _presentation(tag: str | None, name: str, value: str) -> Declarations:
+    """What an attribute of old HTML comes to."""
+    if name == "hidden":
+        return ((False, "display", "none"),)
+    if name == "background" and value:
+        return ((False, "background-image", "url()"),)
+    if (name, tag) == ("size", "font"):
+        return ((False, "font-size", "medium"),)
+    if value and (name == "bgcolor" or (name, tag) in (("color", "font"), ("text", "body"))):
+        colour = "#" * bool(re.fullmatch("[0-9a-fA-F]{6}", value)) + value.lower()
+        return ((False, "background" if name == "bgcolor" else "color", colour),)
+    return ()
+
+
+def _may_hide(styles: set[Style]) -> bool:
+    """Whether these could hide anything, however they are nested. Most pages are spared the walk."""
+    if len(styles) > 50 or any(style.removed or style.scale < 1 for style in styles):
+        return True
+    coloured = {_under(_Look(), style._replace(background=None)) for style in styles} | {_Look()}
+    grounds = {Style(background=style.background) for style in styles} | {Style()}
+    return not all(_is_readable(_under(look, ground)) for look in coloured for ground in grounds)
 
 
 def _unreadable(styles: dict[int, tuple[LexborNode, Style]]) -> list[LexborNode]:
     """The elements that are removed, and the texts that cannot be read. Size, colour and visibility are inherited."""
+    if not _may_hide({style for _, style in styles.values()}):
+        return []
     looks: dict[int, _Look] = {}
     hidden = []
     for key, (node, style) in styles.items():

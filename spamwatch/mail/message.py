@@ -49,7 +49,7 @@ def parse(raw: bytes) -> Message:
     contents = Contents(raw, saved_charset)
     if too_large:
         contents.limit = f"larger than {limit >> 20} MB"
-    named = dict(reversed(contents.headers))
+    named = contents.named
     subject = " ".join(header_text(named.get("subject", ""), contents.charset).split())
     return Message(
         _identify(raw, contents, named, subject), contents.headers, subject, contents, len(raw) - contents.body_start

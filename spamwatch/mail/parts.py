@@ -67,7 +67,8 @@ class Contents:
             "nested bytes": MAX_SEARCH,
         }
         self.headers, self.body_start = self._read_headers(raw, 0, len(raw), whole_message=True)
-        self._read_part(raw, _part(self.headers, self.body_start, len(raw), "text/plain"), 0)
+        self.named = dict(reversed(self.headers))  # the first of each name
+        self._read_part(raw, _part(self.named, self.body_start, len(raw), "text/plain"), 0)
 
     def _take(self, what: str, wanted: int) -> int:
         granted = min(wanted, self._left[what])
@@ -107,7 +108,7 @@ class Contents:
         self.attached = self.attached or raw[start : min(end, start + MAX_TEXT_BYTES)]
         headers, body = self._read_headers(raw, start, end, whole_message=True)
         was_quoting, self._is_quoting = self._is_quoting, True
-        self._read_part(raw, _part(headers, body, end, "text/plain"), depth + 1)
+        self._read_part(raw, _part(dict(reversed(headers)), body, end, "text/plain"), depth + 1)
         self._is_quoting = was_quoting
         if subject := dict(headers).get("subject"):
             self.texts.append(header_text(subject, self.charset, guess=len(self.texts) < _GUESSED_TEXTS))
@@ -144,7 +145,8 @@ class Contents:
                     break
         default = "message/rfc822" if container.kind.name == "multipart/digest" else "text/plain"
         spans += [(start, end)] * (start >= 0)
-        return [_part(*self._read_headers(raw, start, end, whole_message=False), end, default) for start, end in spans]
+        heads = [(*self._read_headers(raw, start, end, whole_message=False), end) for start, end in spans]
+        return [_part(dict(reversed(headers)), start, end, default) for headers, start, end in heads]
 
     def _read_text(self, raw: bytes, part: _Part) -> None:
         kind, is_html, label = part.kind, part.kind.name == "text/html", part.kind.charset
@@ -180,8 +182,7 @@ class Contents:
         return page.text if len(page.text) <= MAX_TEXT else _SPACES.sub(" ", page.text)
 
 
-def _part(headers: Headers, start: int, end: int, default: str) -> _Part:
-    named = dict(reversed(headers))
+def _part(named: dict[str, str], start: int, end: int, default: str) -> _Part:
     kind = content_type(named.get("content-type", default))
     if not kind.filename and (disposition := named.get("content-disposition")):
         kind = kind._replace(filename=content_type(disposition).filename)

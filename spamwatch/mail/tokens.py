@@ -119,6 +119,7 @@ def _shorten(hashes: _Hashes) -> Tokens:
     return (hashes >> 32).astype(np.uint32)
 
 
+@lru_cache(maxsize=1024)
 def _trait_token(trait: str) -> int:
     return crc32(trait.encode("utf-8", "surrogateescape"))
 

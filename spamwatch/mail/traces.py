@@ -34,9 +34,10 @@ def is_filters_header(name: str) -> bool:
 
 def is_flagged(headers: Headers) -> bool:
     """Whether some filter has called the message spam."""
-    return any(is_filters_header(name) and _YES.match(value) for name, value in headers)
+    return any(_YES.match(value) for name, value in headers if is_filters_header(name))
 
 
+@lru_cache(maxsize=128)
 def without_tags(subject: str) -> str:
     start = found.end() if (found := _REPLY.match(subject)) else 0
     for _ in range(3):

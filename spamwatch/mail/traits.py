@@ -13,24 +13,12 @@ _COMPARED = {"reply-to": "Reply-To", "return-path": "Return-Path", "sender": "Se
 
 
 def traits(message: Message) -> list[str]:
-    contents, named = message.contents, dict(reversed(message.headers))
+    contents, named = message.contents, message.contents.named
     found = [f"hides {_amount(contents.hidden_words, 8)} words from the reader"] if contents.hidden_words else []
     if "from" not in named:  # a text that was saved without its headers
         return found
-    sender = address(named["from"])[:100]
-    local, _, domain = sender.rpartition("@")
-    own = organisation(domain)
-    name = _NAME_WORD.findall(named["from"].partition("<")[0].lower()) if "<" in named["from"] else []
-    found += [
-        f"sent by {sender}",
-        f"sent from {own}",
-        f"sent from a .{domain.rpartition('.')[2]} domain",
-        f"the sender's domain has {min(domain.count('.') + 1, 5)} parts",
-        f"the sender's address has {_amount(sum(map(str.isdigit, local)), 3)} digits",
-        f"the sender's name is {'in' if any(w in domain for w in name) else 'not in'} their domain"
-        if name
-        else "the sender gives no plain name",
-    ]
+    own, of_sender = _sender(named["from"])
+    found += of_sender
     for header, shown in _COMPARED.items():
         if header in named:
             is_own = organisation(named[header].rpartition("@")[2].partition(">")[0].lower()) == own
@@ -38,7 +26,7 @@ def traits(message: Message) -> list[str]:
     if "list-unsubscribe" in named:
         found.append(f"offers to unsubscribe{' in one click' * ('list-unsubscribe-post' in named)}")
     hops = [header for header, _ in message.headers].count("received")
-    hosts = [organisation(host.lower()) for host in contents.links[:200]]
+    hosts = list(map(organisation, map(str.lower, contents.links[:200])))
     found += [
         f"passed {_amount(hops, 2)} servers",
         f"has {_amount(len(hosts), 3)} links",
@@ -50,6 +38,25 @@ def traits(message: Message) -> list[str]:
         share = hosts.count(own) / len(hosts)
         found.append(f"{'most' if share > 0.5 else 'some' if share else 'no'} links go to the sender's domain")
     return found + _signatures(message, named, own)
+
+
+@lru_cache(maxsize=512)
+def _sender(value: str) -> tuple[str, tuple[str, ...]]:
+    """Their organisation, and what the From header says of them."""
+    sender = address(value)[:100]
+    local, _, domain = sender.rpartition("@")
+    own = organisation(domain)
+    name = _NAME_WORD.findall(value.partition("<")[0].lower()) if "<" in value else []
+    return own, (
+        f"sent by {sender}",
+        f"sent from {own}",
+        f"sent from a .{domain.rpartition('.')[2]} domain",
+        f"the sender's domain has {min(domain.count('.') + 1, 5)} parts",
+        f"the sender's address has {_amount(sum(map(str.isdigit, local)), 3)} digits",
+        f"the sender's name is {'in' if any(w in domain for w in name) else 'not in'} their domain"
+        if name
+        else "the sender gives no plain name",
+    )
 
 
 def _signatures(message: Message, named: dict[str, str], own: str) -> list[str]:

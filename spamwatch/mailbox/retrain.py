@@ -2,11 +2,12 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from spamwatch.batch.reader import read_folders, read_sources
-from spamwatch.errors import SpamwatchError
+from spamwatch.batch.workers import spread
+from spamwatch.errors import SpamwatchError, describe
 from spamwatch.labels import Label
 from spamwatch.ledger.models import Summary
 from spamwatch.mail import TOKENIZER
@@ -58,6 +59,21 @@ def retrain(
     return Report(
         report.summary, report.retrained or scanned.retrained, tracker.teacher.learnt, scanned.left, imports, misplaced
     )
+
+
+def retrain_each(mailboxes: Sequence[Mailbox]) -> Iterator[Report | SpamwatchError]:
+    """On every CPU, unless a login may prompt, or a ledger that has lost its name could be taken up twice."""
+
+    def work(number: int) -> Report | SpamwatchError:
+        try:
+            return retrain(mailboxes[number])
+        except (OSError, SpamwatchError) as error:
+            return SpamwatchError(describe(error))
+        finally:
+            mailboxes[number].release()
+
+    in_turn = any(m.store.is_remote or (m.config.folders and m.site.unowned) for m in mailboxes)
+    return map(work, range(len(mailboxes))) if in_turn else spread(work, range(len(mailboxes)))
 
 
 def catch_up(mailbox: Mailbox) -> None:

@@ -9,7 +9,7 @@ from spamwatch.rules.labels import BY_USER, Entry, Origin
 
 MAX_EXAMPLES = 5000  # of each label
 MAX_VERDICTS = 1200  # of each side
-BYTES_PER_EXAMPLE = 4000  # on average, so that long mail cannot outgrow memory
+BYTES_PER_EXAMPLE = 3300  # on average, so that long mail cannot outgrow memory
 SCARCE_HAM = 50
 INSISTED = (Origin.SINGLED, Origin.CORRECTED)
 

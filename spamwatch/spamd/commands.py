@@ -42,6 +42,8 @@ class Counts(Protocol):
 
 
 class Commands:
+    _VIA = "spamd"
+
     def __init__(
         self, config: Config, find: Callable[[str, bool], Served | None], verdicts: Verdicts, counts: Counts
     ) -> None:
@@ -73,6 +75,7 @@ class Commands:
         mailbox = served.mailbox if served else None
         model = mailbox.model() if mailbox else (self._config.site_ham and self._site.model_file.current()) or Model()
         result = check(request.message, model, self._config, mailbox)
+        self._vet(request, served, result)
         verdict = result.judgement.verdict
         if served and verdict == SPAM:
             self._verdicts.enter(served.mailbox, result.judged)
@@ -80,8 +83,11 @@ class Commands:
         if served and verdict != SPAM:
             self._verdicts.enter(served.mailbox, result.judged)
         limit = f" (read in part: {result.reading.limit})" if result.reading.limit else ""
-        log(f"{verdict:6} {result.judgement.score:6.2f} spamd {request.verb}{limit}", mailbox=name)
+        log(f"{verdict:6} {result.judgement.score:6.2f} {self._VIA} {request.verb}{limit}", mailbox=name)
         self._counts.verdict(name, verdict)
+
+    def _vet(self, request: Request, served: Served | None, result: Check) -> None:
+        pass
 
     def _tell(self, request: Request, served: Served | None) -> bytes:
         if isinstance(self._config.spamd, tuple) and not self._config.spamd_tell_over_tcp:
@@ -100,6 +106,16 @@ class Commands:
         label: Label = SPAM if kind == SPAM else HAM
         served.note(correct(ledger, "(told to spamd)", reading, label))
         return reply("DidSet: local")
+
+
+class FilterCommands(Commands):
+    """For `filter`, which does by itself whatever it has to complain of."""
+
+    _VIA = "filter"
+
+    def _vet(self, request: Request, served: Served | None, result: Check) -> None:
+        if not served or result.reading.limit or request.message.startswith((b"\xff\xfe", b"\xfe\xff")):
+            raise RefusalError("EX_TEMPFAIL", "do it yourself")
 
 
 def _body(request: Request, result: Check) -> bytes:

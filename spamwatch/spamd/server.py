@@ -12,6 +12,7 @@ from pathlib import Path
 from spamwatch.config import Address
 from spamwatch.errors import SpamwatchError
 from spamwatch.log import log
+from spamwatch.shortcut import is_same_user
 from spamwatch.spamd.commands import Commands
 from spamwatch.spamd.protocol import Receiver, RefusalError
 
@@ -35,19 +36,23 @@ class _Client:
 
 
 class Server:
-    def __init__(self, selector: selectors.BaseSelector, address: Address, group: str, commands: Commands) -> None:
+    def __init__(
+        self, selector: selectors.BaseSelector, address: Address | str, group: str, commands: Commands
+    ) -> None:
+        """An address that is text is the abstract name for `filter`."""
         self.address, self.group, self.commands = address, group, commands
         self._selector = selector
         self._clients: set[_Client] = set()
         self._held = 0
-        where = address if isinstance(address, Path) else "{}:{}".format(*address)
+        where = "{}:{}".format(*address) if isinstance(address, tuple) else address
         try:
-            self._listener = _listen_on_path(address, group) if isinstance(address, Path) else _listen_on_port(address)
+            self._listener = _listen_on_path(address, group) if isinstance(address, Path) else _listen(address)
         except OSError as error:
             raise SpamwatchError(f"{where}: cannot serve spamd there: {error.strerror or error}") from None
         self._listener.setblocking(False)
         selector.register(self._listener, selectors.EVENT_READ, self._accept)
-        log(f"serving spamd on {where}")
+        if not isinstance(address, str):
+            log(f"serving spamd on {where}")
 
     def close(self) -> None:
         for client in list(self._clients):
@@ -71,6 +76,9 @@ class Server:
         try:
             connection, _ = self._listener.accept()
         except OSError:
+            return
+        if isinstance(self.address, str) and not is_same_user(connection):
+            connection.close()
             return
         connection.setblocking(False)
         client = _Client(connection)
@@ -157,8 +165,9 @@ class Server:
         self._clients.discard(client)
 
 
-def _listen_on_port(address: tuple[str, int]) -> socket.socket:
-    return socket.create_server(address, family=socket.AF_INET6 if ":" in address[0] else socket.AF_INET, backlog=1024)
+def _listen(address: tuple[str, int] | str) -> socket.socket:
+    family = socket.AF_UNIX if isinstance(address, str) else socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+    return socket.create_server(address, family=family, backlog=1024)
 
 
 def _listen_on_path(path: Path, group: str) -> socket.socket:

@@ -134,3 +134,15 @@ def test_traits_that_only_the_ham_has_been_read_for_excuse_no_spam():
     ]
     trained = train(known)
     assert (trained.weights.score([with_traits(message(chance, True)) for _ in range(100)]) > trained.cut).sum() > 90
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bag_comes_back_from_storage_as_it_was(seed):
+    chance = np.random.default_rng(seed)
+    for _ in range(300):
+        sizes = tuple(chance.choice([0, 1, 67, 199, 200, 3000], 3).tolist())
+        low, high = [(0, 2**32), (0, 9), (2**32 - 9, 2**32)][chance.integers(3)]
+        tokens = np.concatenate([np.sort(chance.integers(low, high, size, np.uint32)) for size in sizes])
+        bag = Bag.from_stored(stored := Bag(tokens, sizes).stored())
+        assert (bag.tokens.tolist(), bag.sizes) == (tokens.tolist(), sizes)
+        assert len(stored) <= 12 + len(tokens) * (4 if len(tokens) < 1000 else 3.25)

@@ -16,12 +16,21 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from rig import Home, copies, cpu_seconds, load_corpus, megabytes, row, wait, write
+from rig import Home, copies, cpu_seconds, family, load_corpus, megabytes, row, wait, write
 
 sys.path.append(str(Path(__file__).parent.parent))
 
 from postgres import Postgres, sql
 from support import ask, request
+
+from spamwatch import config
+from spamwatch.batch.reader import read_one
+from spamwatch.batch.workers import spread
+from spamwatch.mailbox.mailbox import Mailbox, Site
+from spamwatch.mailbox.retrain import refresh_model
+from spamwatch.mailbox.teacher import Example, Teacher
+from spamwatch.rules.labels import Act, Lesson
+from spamwatch.stores.absent import NoFolders
 
 MAILBOXES = int(os.environ.get("MAILBOXES", 10_000))
 CHECKS = 3000
@@ -31,6 +40,7 @@ class Scorer(Home):
     def __init__(self, path, url=None):
         self.address = path / "spamd"
         super().__init__(path, "--spamd", self.address, *(["--database", url] if url else []))
+        self.config = config.load(path)
 
     def check(self, user, raw):
         reply = ask(self.address, request("CHECK", raw, f"User: {user}"))
@@ -47,7 +57,7 @@ def compare(title, corpus, scorers, users):
     chance = random.Random(0)
     for clients in (1, 20):
         rates = [[], []]
-        for turn in range(5):
+        for turn in range(3):
             asked = [(chance.choice(users), raw) for _, _, raw in copies(corpus, CHECKS, f"{title}{clients}x{turn}")]
             for scorer, its in zip(scorers, rates, strict=True):
                 with ThreadPoolExecutor(clients) as pool:
@@ -85,25 +95,34 @@ def site(corpus, root, server):
     def settle():
         wait(lambda: sql(url, "SELECT count(*) FROM mailboxes WHERE stale_since IS NOT NULL") == [(0,)], 0.5, 900)
 
+    def database_seconds():
+        time.sleep(0.5)  # for our own last connection to end
+        return sum(map(cpu_seconds, family(server.process.pid)))
+
     def size(*tables):
         return sum(sql(url, f"SELECT pg_total_relation_size('{table}')")[0][0] for table in tables)
 
+    readings = {side: list(map(read_one, mail)) for side, mail in sides.items()}
+
     def teach(number):
         chance, scale = random.Random(number), 10 if number % 100 else 333
-        for label, count in (("ham", 2 * scale), ("spam", scale)):
-            for raw in chance.sample(sides[label], count):
-                for scorer in (alone, hosts[number % 3]):
-                    scorer.tell(users[number], label, raw)
+        examples = [
+            Example("", reading, Lesson(label, Act.IMPORTED), time.time())
+            for label, count in (("ham", 2 * scale), ("spam", scale))
+            for reading in chance.sample(readings[label], count)
+        ]
+        for scorer in (alone, hosts[0]):
+            mailbox = Mailbox(users[number], NoFolders(), scorer.config, Site(scorer.config), writable=True)
+            with mailbox.ledger.transaction():
+                Teacher(mailbox.ledger).teach(examples)
+            refresh_model(mailbox)
+            mailbox.rest()
 
+    list(spread(teach, range(MAILBOXES)))
     with ExitStack() as stack:
         stack.enter_context(alone.daemon())
-        daemons, peak = [stack.enter_context(host.daemon()) for host in hosts], 0
-        with ThreadPoolExecutor(3) as pool:
-            for _ in pool.map(teach, range(MAILBOXES)):
-                peak = max(peak, *(megabytes(daemon.pid) for daemon in daemons))
-        settle()
-        wait(lambda: len(list(alone.path.glob("state/mailboxes/*/model"))) == MAILBOXES, 2, 900)
-        sql(url, "VACUUM FULL")
+        daemons = [stack.enter_context(host.daemon()) for host in hosts]
+        sql(url, "ANALYZE")
         [(messages,)] = sql(url, "SELECT count(*) FROM messages")
         row("bytes for a mailbox", f"{size('mailboxes', 'facts') / MAILBOXES:.0f}")
         row("bytes for a message", f"{size('messages') / messages:.0f}, and {size('tokens') / messages:.0f} of tokens")
@@ -112,21 +131,22 @@ def site(corpus, root, server):
         compare(f"{MAILBOXES} mailboxes", corpus, (alone, hosts[0]), users)
         row("bytes for a verdict's history", f"{size('history') / sql(url, 'SELECT count(*) FROM history')[0][0]:.0f}")
         mail = [raw for _, _, raw in copies(corpus, 1000, "z")]
-        members = Path(f"/proc/{server.process.pid}/task/{server.process.pid}/children").read_text().split()
-        before = sum(map(cpu_seconds, members))
+        before = database_seconds()
         row("statements for a CHECK", statements(lambda n: hosts[0].check(users[n], mail[n]), min(1000, MAILBOXES)))
-        row("the database's CPU for 1,000 CHECKs", f"{sum(map(cpu_seconds, members)) - before:.2f} s")
+        row("the database's CPU for 1,000 CHECKs", f"{database_seconds() - before:.2f} s")
         told = statements(lambda n: hosts[0].tell(users[n], "spam", mail[n]), 100)
         row("statements for a TELL, its training and 3 copies", told)
-        delays = []
+        delays, peak = [], 0
         for number in range(0, MAILBOXES, MAILBOXES // 20):
             copy = hosts[1].path / "state/mailboxes" / users[number] / "model"
-            before, start = copy.stat().st_mtime_ns, time.perf_counter()
+            copy.unlink(missing_ok=True)
+            start = time.perf_counter()
             hosts[0].tell(users[number], "spam", sides["ham"][number % 100] + b"told")
-            wait(lambda: copy.stat().st_mtime_ns != before, 0.005)  # noqa: B023
+            wait(copy.exists, 0.005)
             delays.append(time.perf_counter() - start)
+            peak = max(peak, megabytes(daemons[0].pid))
         row("from a TELL to the model on another host", f"median {median(delays):.2f} s, worst {max(delays):.2f} s")
-        row("a daemon at its peak, trainers included", f"{max(peak, megabytes(daemons[0].pid)):.0f} MB")
+        row("that daemon by then, trainers included", f"{peak:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Time spamwatch beside bogofilter, as whole processes, in turn. Needs Linux and bogofilter.
 
-usage: speed.py CORPUS [batch] [start] [latency] [spamd] [scale] [idle] [review]
+usage: speed.py CORPUS [batch] [start] [latency] [spamd] [correction] [scale] [idle] [review]
 
 CORPUS is a folder with ham/ and spam/, or with an index.tsv. With no part named, all of them run.
 """
@@ -24,6 +24,7 @@ from rig import (
     bogofilter,
     copies,
     cpu_seconds,
+    family,
     in_turn,
     load_corpus,
     megabytes,
@@ -57,6 +58,8 @@ class Bench:
 
     def reset(self):
         """Back to the trained state, with nothing filed."""
+        for path in self.home.path.glob("spam/moved-*"):
+            path.rename(self.home.path / "ham" / path.name.removeprefix("moved-"))
         for path in self.home.path.glob("*am/[!a]*"):
             path.unlink()
         self.home.forget_all()
@@ -117,6 +120,9 @@ class Bench:
         row("--help", f"{usage / click:.2f} times `import click`: {usage * 1000:.0f} ms")
         row("classify one file", f"{one / numpy:.2f} times `import numpy`: {one * 1000:.0f} ms")
         row("filter one message", f"{piped * 1000:.0f} ms")
+        with self.home.daemon():
+            (piped, _), (bare, _) = in_turn(4 * ROUNDS, jobs[-1], lambda: timed(sys.executable, "-c", ""))
+        row("the same, with the daemon running", f"{piped / bare:.2f} starts of a bare Python: {piped * 1000:.0f} ms")
         self.reset()
 
     def latency(self):
@@ -131,8 +137,6 @@ class Bench:
                 middle, high = median(delays), quantiles(delays, n=100)[98]
                 shown = [f"{delay * 1000:.2f} ms ({delay / call:.2f} calls)" for delay in (middle, high)]
                 row(title, "median {}, 99% {}".format(*shown))
-        for path in self.home.path.glob("spam/moved-*"):
-            path.rename(self.home.path / "ham" / path.name.removeprefix("moved-"))
         self.reset()
 
     def drop_steadily(self, tag, correcting):
@@ -211,6 +215,18 @@ class Bench:
             row(f"{count}: retrain's memory, workers included", f"{peak:.0f} MB")
             shutil.rmtree(home.path)
 
+    def correction(self):
+        model, delays = self.home.path / "state/mailboxes/default/model", []
+        with self.home.daemon() as daemon:
+            for path in [path for path in self.learnt if path.parent.name == "ham"][:ROUNDS]:
+                before, start = model.stat().st_mtime_ns, time.perf_counter()
+                path.rename(self.home.path / "spam" / f"moved-{path.name}")
+                wait(lambda: model.stat().st_mtime_ns != before, 0.005)  # noqa: B023
+                delays.append(time.perf_counter() - start)
+                wait(lambda: len(family(daemon.pid)) == 1)
+        row("from a correction to the new model", f"{median(delays):.2f} s")
+        self.reset()
+
     def review(self):
         home, fetch = self.home, build_opener(ProxyHandler({})).open
         write(copies(self.corpus, 50_000, "r"), home.path / "inbox")
@@ -253,5 +269,5 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     with TemporaryDirectory() as folder:
         bench = Bench(load_corpus(sys.argv[1]), Path(folder))
-        for part in sys.argv[2:] or ("batch", "start", "latency", "spamd", "scale", "idle", "review"):
+        for part in sys.argv[2:] or ("batch", "start", "latency", "spamd", "correction", "scale", "idle", "review"):
             getattr(bench, part)()

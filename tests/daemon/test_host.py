@@ -123,3 +123,14 @@ def test_a_copied_mailbox_keeps_its_ledger_but_some_mail_in_common_is_not_enough
     shutil.rmtree(vmail / "bob")
     host.run("retrain")
     assert host.status("--mailbox", "cat@example.org")["spam"] == learnt
+
+
+def test_many_mailboxes_are_retrained_at_once_and_a_fault_stops_only_its_own(new_home, tmp_path):
+    for number in range(6):
+        fill_maildir(tmp_path / f"vmail/user{number}", each=number + 1)
+    host = new_home().init("--maildir", tmp_path / "vmail/*")
+    (host.path / "state/mailboxes/user2/ledger.sqlite").write_bytes(b"")
+    done = host.run("retrain", code=1)
+    assert "user2/ledger.sqlite: the ledger is damaged" in done.err
+    learnt = [line.split(" and")[0] for line in done.out.splitlines() if "Learnt" in line]
+    assert learnt == [f"[user{number}] Learnt {number + 1} ham" for number in (0, 1, 3, 4, 5)]
