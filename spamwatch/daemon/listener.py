@@ -2,32 +2,37 @@
 
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
 
+from spamwatch.config import Config
+from spamwatch.daemon.roster import Roster
 from spamwatch.errors import SpamwatchError, describe
-from spamwatch.ledger.postgres import CHANNELS, Postgres
 from spamwatch.log import log
+from spamwatch.mailbox.mailbox import Mailbox, Site, database_of
+from spamwatch.stores.absent import NoFolders
 
 _ROUND = 1.0  # seconds
 
 
 class Listener:
-    """The callbacks get a mailbox's name in the database, and run in this thread."""
-
-    def __init__(self, postgres: Postgres, on_mailbox: Callable[[str], None], on_model: Callable[[str], None]) -> None:
-        self.untended: list[str] = []  # as of the last round
-        self._postgres, self._callbacks = postgres, dict(zip(CHANNELS, (on_mailbox, on_model), strict=True))
-        self._on_mailbox = on_mailbox
+    def __init__(self, config: Config, roster: Roster) -> None:
+        self._config, self._roster, self._postgres = config, roster, database_of(config)
+        self._untended: list[str] = []  # as of the last round
         self._stopping, self._has_tried = threading.Event(), threading.Event()
         self._fault = ""
-        postgres.watcher = threading.Thread(target=self._run, daemon=True)
-        postgres.watcher.start()
+        self._postgres.watcher = threading.Thread(target=self._run, daemon=True)
+        self._postgres.watcher.start()
         self._has_tried.wait()
 
     def close(self) -> None:
         self._stopping.set()
         self._postgres.watcher, self._postgres.fault = None, ""
+
+    def take_over(self) -> float:
+        """In the daemon's own thread: train what another host has left. Return the seconds until the next look."""
+        untended, self._untended = self._untended, []
+        for name in filter(None, map(self._roster.own_name, untended)):
+            self._roster.train(name)
+        return _ROUND / 4
 
     def _run(self) -> None:
         while not self._stopping.is_set():
@@ -44,18 +49,22 @@ class Listener:
 
     def _listen(self) -> None:
         """Until the connection ends. A new one would not have heard what was said in between."""
-        postgres, session = self._postgres, self._postgres.session(_ROUND)
-        session.listen(self._callbacks)
+        postgres = self._postgres
+        postgres.listen()
         for name in postgres.names():
-            self._on_mailbox(name)
+            self._roster.own_name(name)
         while not self._stopping.is_set():
-            self.untended = postgres.untended()
+            self._untended = postgres.untended()
             if self._fault:
                 log("the database is back")
             self._fault = postgres.fault = ""
             self._has_tried.set()
             until = time.monotonic() + _ROUND
             while (left := until - time.monotonic()) > 0:
-                for channel, name in dict.fromkeys(session.notices(left)):
-                    with suppress(OSError):
-                        self._callbacks[channel](name)
+                for name, has_new_model in postgres.news(left):
+                    if (ours := self._roster.own_name(name)) and has_new_model:
+                        self._copy_model(ours)
+
+    def _copy_model(self, name: str) -> None:
+        """For when the database is away. Whoever uses the model follows its file."""
+        Mailbox(name, NoFolders(), self._config, Site(self._config), writable=True).model_file.fetch()

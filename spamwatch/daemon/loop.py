@@ -8,38 +8,29 @@ import socket
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from math import inf
-from typing import TYPE_CHECKING
 
 from spamwatch.batch.reader import load_reader
 from spamwatch.config import Config
 from spamwatch.daemon import systemd
-from spamwatch.daemon.account import ServedAccount
 from spamwatch.daemon.awake import Awake
 from spamwatch.daemon.backlog import Backlog
+from spamwatch.daemon.listener import Listener
 from spamwatch.daemon.metrics import Metrics, Tally
-from spamwatch.daemon.observer import FileEvents, holds_little_else
+from spamwatch.daemon.observer import FileEvents
 from spamwatch.daemon.reporter import report_lines
-from spamwatch.daemon.served import ServedMailbox
+from spamwatch.daemon.roster import Roster, Services
 from spamwatch.daemon.trainers import SITE, Answer, Job, Trainers
-from spamwatch.daemon.users import ServedUser, Users
+from spamwatch.daemon.users import Users
+from spamwatch.daemon.watched import Watched
 from spamwatch.errors import SpamwatchError, describe
-from spamwatch.ledger.models import SharedModel
 from spamwatch.log import log
-from spamwatch.mailbox.mailbox import Mailbox, Site, database_of, find_mailboxes, shared_name
-from spamwatch.rules.names import Names, is_fit
+from spamwatch.mailbox.mailbox import find_mailboxes
 from spamwatch.shortcut import name_for
 from spamwatch.spamd.commands import Commands, FilterCommands
 from spamwatch.spamd.server import Server
-from spamwatch.stores.absent import NoFolders
-from spamwatch.stores.discovery import fixed_part, is_pattern
-from spamwatch.stores.store import LocalStore, RemoteStore
 
-if TYPE_CHECKING:
-    from spamwatch.daemon.listener import Listener
-
-_DISCOVER_SECONDS = 2.0
 _METRICS_SECONDS = 2.0
 
 
@@ -53,14 +44,9 @@ class Daemon:
         self._server: Server | None = None
         self._filters: Server | None = None
         self._tally = Tally()
-        self._served: dict[str, ServedMailbox] = {}
-        self._accounts: dict[str, ServedAccount] = {}
-        self._names = Names()  # of those two
-        self._shared_names: dict[str, str] = {}  # each of theirs, by its name in the database
-        self._users: Users | None = None
-        self._listener: Listener | None = None
-        self._awake = Awake()
-        self._backlog = Backlog(self._find_mailbox)
+        self._roster: Roster
+        self._held = ExitStack()  # what lasts as long as one config
+        self._backlog = Backlog(lambda name: self._roster.mailbox(name))
         self._timers: dict[Callable[[], float], float] = {}  # each returns the seconds until its next turn
         self._signals: set[int] = set()
         self._metrics_fault = ""
@@ -94,17 +80,14 @@ class Daemon:
 
     def _turn(self) -> None:
         wait = self._trainers.tend()
-        now = time.monotonic()
-        due = min(self._backlog.due, *self._timers.values(), *(served.due for served in self._served.values()))
-        for key, _ in self._selector.select(max(0, min(wait, due - now))):
+        due = min(self._roster.due, self._backlog.due, *self._timers.values())
+        for key, _ in self._selector.select(max(0, min(wait, due - time.monotonic()))):
             if self._selector.get_map().get(key.fd) is key:  # an earlier callback may have closed it
                 key.data()
-        for served in self._served.values():
-            if served.due <= (now := time.monotonic()):
-                self._wake(served).step()
-            elif served.waits_for_trainer:
-                self._trainers.hurry(served.mailbox.name)
-        if self._backlog.due <= time.monotonic():
+        now = time.monotonic()
+        if self._roster.due <= now:
+            self._roster.step()
+        if self._backlog.due <= now:
             self._backlog.work()
         for timer, due in self._timers.items():
             if due <= now:
@@ -117,56 +100,33 @@ class Daemon:
         self._timers = dict.fromkeys([self._feed_watchdog, self._write_metrics, self._expire_clients], 0)
         if config.site_ham:
             self._timers[self._retrain_site] = self._retrain_site() + time.monotonic()
-        if not config.folders:
-            self._users = Users(config, self._awake.wake, self._trainers, self._tally)
-            self._timers[self._users.tend] = 0
+        awake = self._held.enter_context(closing(Awake()))
+        services = Services(config, self._events, self._trainers, self._tally, awake, self._backlog.add)
+        self._roster = Watched(services, self._wanted) if config.folders else Users(services)
+        self._held.callback(self._roster.close)
         if config.database:
-            from spamwatch.daemon.listener import Listener
+            listener = self._held.enter_context(closing(Listener(config, self._roster)))
+            self._timers[listener.take_over] = 0
+        watched = self._roster.open()
+        self._serve_spamd()
+        self._serve_filters()
+        log(f"watching {watched}" + (" (dry run: nothing will move)" if config.dry_run else ""))
 
-            self._listener = Listener(database_of(config), self._on_new_mailbox, self._on_new_model)
-            self._timers[self._take_over] = 0
-        if config.folders:
-            self._watch()
-        else:
-            self._serve(many=True)
-            log("watching no folders")
-
-    def _watch(self) -> None:
-        config = self._config
-        self._discover()
-        many = is_pattern(config.maildir)
-        if many and config.maildir:
-            tops = {top for served in self._served.values() for top in served.store.tops()}
-            if not config.poll_seconds and holds_little_else(root := str(fixed_part(config.maildir)), tops):
-                self._events.watch(root, lambda: None)  # one thread, where each mailbox would take its own
-            self._timers[self._discover] = time.monotonic() + _DISCOVER_SECONDS
-        for served in self._served.values():
-            if len(self._served) == 1:
-                served.open()
-            else:
-                self._wake(served).step()
-        if (errors := [one for one in self._served.values() if not one.is_open]) and len(errors) == len(self._served):
-            errors[0].open()  # raises its fault: a daemon that can serve no mailbox should not start
-        self._serve(many or len(config.accounts) > 1)
-        stores = [served.mailbox.store for served in self._all().values()]
-        where = f"{len(stores)} mailboxes" if many or len(stores) > 1 else stores[0].address(stores[0].inbox.name)
-        log(f"watching {where}" + (" (dry run: nothing will move)" if config.dry_run else ""))
-
-    def _all(self) -> dict[str, ServedMailbox | ServedAccount]:
-        return {**self._served, **self._accounts}
-
-    def _serve(self, many: bool) -> None:
+    def _serve_spamd(self) -> None:
+        """Its clients outlast a reload."""
         config = self._config
         if self._server and (self._server.address, self._server.group) != (config.spamd, config.spamd_group):
             self._server.close()
             self._server = None
         if config.spamd:
-            find = self._find_user if many else lambda _, told: self._find_user(next(iter(self._all())), told)
-            commands = Commands(config, find, self._backlog, self._tally)
+            commands = Commands(config, self._roster.find, self._backlog, self._tally)
             self._server = self._server or Server(self._selector, config.spamd, config.spamd_group, commands)
             self._server.commands = commands
+
+    def _serve_filters(self) -> None:
+        config, find = self._config, self._roster.find_strictly
         if self._wanted is None and not config.dry_run and sys.platform == "linux":
-            commands = FilterCommands(config, self._find_for_filter, self._backlog, self._tally)
+            commands = FilterCommands(config, lambda user, _: find(user or None), self._backlog, self._tally)
             with suppress(OSError, SpamwatchError):  # it is only a shortcut
                 if os.stat(config.path).st_ctime_ns == config.changed:
                     self._filters = Server(self._selector, name_for(str(config.path)), "", commands)
@@ -175,14 +135,10 @@ class Daemon:
         self._trainers.close()
         while self._backlog.work():
             pass
-        for held in (self._filters, self._listener, self._users, self._awake):
-            if held:
-                held.close()
-        self._filters = self._listener = self._users = None
-        while self._served:
-            self._served.popitem()[1].close()
-        while self._accounts:
-            self._accounts.popitem()[1].close()
+        if self._filters:
+            self._filters.close()
+            self._filters = None
+        self._held.close()
         self._events.forget_all()
 
     def _restart(self, config: Config) -> None:
@@ -195,7 +151,8 @@ class Daemon:
         old = self._config
         try:
             config = self._load_config()
-            find_mailboxes(config, self._wanted, writable=True)
+            if config.folders:
+                find_mailboxes(config, self._wanted, writable=True)
             self._restart(config)
             log("reloaded the config")
         except (OSError, SpamwatchError) as error:
@@ -205,78 +162,12 @@ class Daemon:
                     self._restart(old)
         systemd.notify("READY=1")
 
-    def _discover(self) -> float:
-        started = time.monotonic()
-        found = {mailbox.name: mailbox for mailbox in find_mailboxes(self._config, writable=True)}
-        if self._wanted is not None:
-            if not (name := Names(found).match(self._wanted)) and self._discover not in self._timers:
-                raise SpamwatchError(f"no mailbox is named {self._wanted}; `spamwatch status` lists them")
-            found = {name: found[name]} if name else {}
-        for name in self._served.keys() - found.keys():
-            self._awake.forget(name)
-            self._served.pop(name).close()
-            log("the mailbox is gone", mailbox=name)
-        self._names = Names(found)
-        self._shared_names = {shared_name(name): name for name in found}
-        for name in sorted(found.keys() - self._served.keys()):
-            if isinstance(store := found[name].store, RemoteStore):
-                self._accounts[name] = ServedAccount(found[name], store, self._tally)
-            elif isinstance(store, LocalStore):
-                self._served[name] = ServedMailbox(
-                    found[name], store, self._events, self._trainers, self._tally, self._backlog.add
-                )
-        return max(_DISCOVER_SECONDS, 100 * (time.monotonic() - started))
-
-    def _wake(self, served: ServedMailbox) -> ServedMailbox:
-        self._awake.wake(served.mailbox)
-        return served
-
-    def _find_user(self, user: str, is_told: bool) -> ServedMailbox | ServedAccount | ServedUser | None:
-        if self._users:
-            return self._users.find(user, is_told)
-        name = self._names.match(user) or ""
-        return self._wake(self._served[name]) if name in self._served else self._accounts.get(name)
-
-    def _find_for_filter(self, user: str, is_told: bool) -> ServedMailbox | ServedAccount | ServedUser | None:
-        is_alone = len(self._served) + len(self._accounts) == 1
-        return self._find_user(next(iter(self._all())) if is_alone and not user else user, is_told)
-
-    def _find_mailbox(self, name: str) -> Mailbox | None:
-        if self._users:
-            return self._awake.wake(self._users.mailbox(name))
-        served = self._served.get(name) or self._accounts.get(name)
-        return self._awake.wake(served.mailbox) if served else None
-
-    def _on_new_mailbox(self, name: str) -> None:
-        if (users := self._users) and is_fit(name):
-            users.names.add(name)
-
-    def _on_new_model(self, name: str) -> None:
-        """Keep a copy, for when the database is away. Whoever uses the model follows its file."""
-        if ours := (name if self._users and is_fit(name) else self._shared_names.get(name)):
-            mailbox = Mailbox(ours, NoFolders(), self._config, Site(self._config), writable=True)
-            assert isinstance(mailbox.model_file, SharedModel)
-            mailbox.model_file.fetch()
-
-    def _take_over(self) -> float:
-        """Train what another host has left out of date."""
-        assert self._listener
-        untended, self._listener.untended = self._listener.untended, []
-        for name in untended:
-            if self._users and is_fit(name):
-                self._users.train(name)
-            elif served := self._served.get(self._shared_names.get(name, "")):
-                served.retrain(scan=False)
-        return 0.25
-
     def _on_trained(self, job: Job, answer: Answer) -> None:
         if job.name == SITE:
             lines = [str(answer)] if isinstance(answer, SpamwatchError) else report_lines(answer)
             log(*(f"site model: {line}" for line in lines))
-        elif self._users:
-            self._users.on_trained(job, answer)
-        elif served := self._served.get(job.name):
-            served.on_trained(job, answer)
+        else:
+            self._roster.on_trained(job, answer)
 
     def _retrain_site(self) -> float:
         self._trainers.request(Job(self._config, SITE, None, scan=True))
@@ -292,10 +183,8 @@ class Daemon:
 
     def _write_metrics(self) -> float:
         started = time.monotonic()
-        served = self._all().items()
-        backlogs = {name: one.agenda.count(one.mailbox.store.inbox.name) for name, one in served}
         try:
-            self._tally.write(backlogs, {name: one.trained for name, one in served if one.trained})
+            self._tally.write(*self._roster.gauges())
         except OSError as error:
             if error.strerror != self._metrics_fault:
                 self._metrics_fault = error.strerror or ""

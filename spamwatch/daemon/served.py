@@ -1,17 +1,16 @@
 """One mailbox's life in the daemon: when it is swept, given a turn and retrained, and how it survives a fault."""
 
 import time
+from collections.abc import Callable
 from math import inf
 
 from spamwatch.daemon.agenda import Agenda
-from spamwatch.daemon.metrics import Tally
-from spamwatch.daemon.observer import FileEvents
 from spamwatch.daemon.reporter import Reporter
+from spamwatch.daemon.roster import Services
 from spamwatch.daemon.sweeper import Sweeper
-from spamwatch.daemon.trainers import Answer, Job, Trainers
+from spamwatch.daemon.trainers import Answer, Job
 from spamwatch.daemon.turn import Turn
 from spamwatch.errors import LedgerError, SpamwatchError, describe
-from spamwatch.mailbox.filing import Defer
 from spamwatch.mailbox.mailbox import Mailbox
 from spamwatch.mailbox.setup import is_set_up
 from spamwatch.mailbox.startup import open_for_filing
@@ -30,15 +29,16 @@ PATIENCE = 0.25  # with another user of the ledger; waiting longer would hold up
 
 class ServedMailbox:
     def __init__(
-        self, mailbox: Mailbox, store: LocalStore, events: FileEvents, trainers: Trainers, tally: Tally, defer: Defer
+        self, mailbox: Mailbox, store: LocalStore, services: Services, on_news: Callable[[], None], among: int
     ) -> None:
+        """`on_news` is called when a file event may have brought `due` forward. It is one `among` so many."""
         self.mailbox, self.store = mailbox, store
         self.agenda = Agenda()
-        self.reporter = Reporter(mailbox, tally)
+        self.reporter = Reporter(mailbox, services.tally)
         self.trained: float | None = None
         self.is_open = False
-        self._sweeper = Sweeper(mailbox, store, events, self.agenda)
-        self._trainers, self._defer = trainers, defer
+        self._sweeper = Sweeper(mailbox, store, services.events, self.agenda, on_news, among)
+        self._trainers, self._defer = services.trainers, services.defer
         self._paused_until = self._pause = self._retrain_pause = 0.0
         self._turns_from = 0.0
         self._next_scan = inf

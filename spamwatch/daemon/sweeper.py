@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 
 from spamwatch.daemon.agenda import Agenda
 from spamwatch.daemon.observer import FileEvents, holds_little_else
@@ -13,15 +14,26 @@ from spamwatch.rules.roles import Folder
 from spamwatch.stores.store import LocalStore, is_settled
 
 _BACKUP_SECONDS = 5.0
+_BACKUP_SECONDS_EACH = 0.1  # for each mailbox of the daemon
 _POLL_SECONDS = 1.0
 _SOON = 0.05
 
 
 class Sweeper:
-    def __init__(self, mailbox: Mailbox, store: LocalStore, events: FileEvents, agenda: Agenda) -> None:
+    def __init__(
+        self,
+        mailbox: Mailbox,
+        store: LocalStore,
+        events: FileEvents,
+        agenda: Agenda,
+        on_news: Callable[[], None],
+        among: int,
+    ) -> None:
         self.due = 0.0
         self.is_urgent = True  # the folders may not be those on record, so no turn should come first
         self._mailbox, self._events, self._agenda = mailbox, events, agenda
+        self._on_news = on_news
+        self._least_pause = max(_BACKUP_SECONDS, among * _BACKUP_SECONDS_EACH)
         self._store, self._tops = store, store.tops()
         self._directories: dict[str, tuple[str, str]] = {}
         self._listed: dict[str, int] = {}  # when each folder had last changed, as of its last listing
@@ -35,11 +47,13 @@ class Sweeper:
             folder, prefix = self._directories[directory]
             self._heard_from.add(folder)
             self._agenda.add(folder, prefix + name)
+            self._on_news()
 
     def on_folders_changed(self) -> None:
         self.is_urgent = True
         self._heard_from.clear()
         self.due = min(self.due, max(time.monotonic() + _SOON, self._not_before))
+        self._on_news()
 
     def on_events_lost(self) -> None:
         self._listed.clear()
@@ -72,7 +86,7 @@ class Sweeper:
         cost = now - started
         self._not_before = now + 5 * cost
         interval = mailbox.config.poll_seconds or _POLL_SECONDS
-        self.due = now + (max(_BACKUP_SECONDS, min(60, 500 * cost)) if is_watched else max(interval, 5 * cost))
+        self.due = now + (max(self._least_pause, min(60, 500 * cost)) if is_watched else max(interval, 5 * cost))
 
     def _list(self, folder: Folder) -> None:
         changed = self._mailbox.store.last_change(folder.name)

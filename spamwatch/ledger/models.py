@@ -116,6 +116,9 @@ class ModelFile:
     def save(self, model: Model) -> None:
         _write(self.path, _pieces(model))
 
+    def fetch(self) -> None:
+        """Bring the file up to date, if it is a copy."""
+
     def discard(self) -> None:
         self.path.unlink(missing_ok=True)
 

@@ -17,7 +17,6 @@ from spamwatch.ledger.session import Session
 from spamwatch.ledger.tables import Rows, Tables
 from spamwatch.rules.names import is_fit
 
-CHANNELS = NEW_MAILBOX, NEW_MODEL
 _STALE = "UPDATE mailboxes SET stale_since = now() WHERE id = $1 AND stale_since IS NULL"
 _TRAINING_SECONDS = 60  # after which a silent trainer loses its lock
 
@@ -57,6 +56,13 @@ class Postgres:
         with self.using(3) as session:
             session.run("SELECT")
             return session.identity
+
+    def listen(self) -> None:
+        self.session(1).listen([NEW_MAILBOX, NEW_MODEL])
+
+    def news(self, seconds: float) -> set[tuple[str, bool]]:
+        """The mailboxes that are heard of next, within so long, and whether each has a new model."""
+        return {(name, channel == NEW_MODEL) for channel, name in self.session(1).notices(seconds)}
 
     def untended(self) -> list[str]:
         """Some mailboxes whose model has been out of date for a second, and which no host is training."""
