@@ -1,9 +1,11 @@
 """The entry point. It imports nothing until it can end quietly on Ctrl-C."""
 
+import os
 import sys
 
 
 def main() -> None:
+    sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115
     try:
         already_read: bytes | None = b""
         if "filter" in sys.argv:

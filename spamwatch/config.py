@@ -99,7 +99,7 @@ def parse_address(text: str, base: Path) -> Address:
 
 def parse_database(text: str) -> str:
     """An error never quotes the text. A stray @ or / would make part of a password a host's name, which errors do."""
-    if not re.fullmatch(r"postgres(ql)?://([^@/\s]*@)?[^@\s]*", text.strip()):
+    if not re.fullmatch(r"postgres(ql)?://([^@/\s]*@)?[^@\s?=]*(\?[^@\s]*)?", text.strip()):
         raise ValueError(
             "must be like postgresql://user@host/name, with any @, / or space in a password as %40, %2F, %20"
         )
@@ -115,7 +115,7 @@ def _parse(source: bytes, path: Path) -> Config:
             from difflib import get_close_matches
 
             hint = "".join(f"; did you mean {close}?" for close in get_close_matches(key.lower(), readers, 1))
-            raise SpamwatchError(f"{path}:{line}: unknown key {key}{hint}")
+            raise SpamwatchError(f"{path}:{line}: unknown key {key.partition('://')[0]}{hint}")
         if key in values:
             raise SpamwatchError(f"{path}:{line}: {key} is set twice; remove one")
         try:

@@ -25,18 +25,25 @@ def is_same_user(connection: socket.socket) -> bool:
     return memoryview(credentials).cast("I")[1] == os.geteuid()
 
 
+def _options(arguments: list[str]) -> dict[str, str] | None:
+    """Those of a plain call of `filter`. Anything else is for the real parser."""
+    options, words, is_filter = {}, iter(arguments), False
+    for word in words:
+        name, equals, value = word.partition("=")
+        if word == "filter" and not is_filter:
+            is_filter = True
+        elif name == "--config" or (name == "--mailbox" and is_filter):
+            options[name] = value if equals else next(words, "")
+        else:
+            return None
+    return options if is_filter and all(value and value.isprintable() for value in options.values()) else None
+
+
 def try_filter(arguments: list[str]) -> bytes | None:
     """Return None if the message is marked and written, and else whatever was read of it."""
-    words = [
-        word for argument in arguments for word in argument.split("=", argument.startswith("--")) if word != "filter"
-    ]
-    options = dict(zip(words[::2], words[1::2], strict=False))
-    user = options.get("--mailbox", "")
-    if sys.platform != "linux" or arguments.count("filter") != 1 or arguments.index("filter") > 2:
+    if (options := _options(arguments)) is None or sys.platform != "linux":
         return b""
-    if len(words) != 2 * len(options.keys() & {"--config", "--mailbox"}) or not user.isprintable():
-        return b""
-    config = config_path(options.get("--config"))
+    config, user = config_path(options.get("--config")), options.get("--mailbox", "")
     raw = reply = b""
     with suppress(OSError), socket.socket(socket.AF_UNIX) as daemon:
         daemon.settimeout(_SECONDS)

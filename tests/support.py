@@ -142,7 +142,7 @@ class Daemon:
     def __init__(self, home, *arguments, env=None):
         self.log_path = home.path / f"daemon-{next(_serial)}.log"
         with self.log_path.open("wb") as log:
-            command = [*COMMAND, "run", *map(str, arguments)]
+            command = [*home.command, "run", *map(str, arguments)]
             self.process = subprocess.Popen(command, env=home.env | (env or {}), stdout=log, stderr=log)
 
     @property
@@ -172,7 +172,7 @@ class Home:
         self.inbox, self.ham, self.spam = path / "inbox", path / "ham", path / "spam"
         self.state = path / "state" / "mailboxes" / "default"
         self.env = os.environ | {"SPAMWATCH_CONFIG": str(self.config), "PYTHONDONTWRITEBYTECODE": ""}
-        self.daemons = []
+        self.command, self.daemons = COMMAND, []
         self.database = self.address = None
 
     def mailbox(self):
@@ -182,7 +182,7 @@ class Home:
     def run(self, *arguments, code=0, stdin=b""):
         """Run a command. `.out` and `.err` of the result are text, and `.stdout` is bytes."""
         done = subprocess.run(
-            [*COMMAND, *map(str, arguments)], env=self.env, input=stdin, capture_output=True, timeout=90
+            [*self.command, *map(str, arguments)], env=self.env, input=stdin, capture_output=True, timeout=90
         )
         done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
         assert done.returncode == code, done.out + done.err

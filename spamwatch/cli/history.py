@@ -51,7 +51,7 @@ def history(
         else:
             when = time.strftime("%m-%d %H:%M", time.localtime(event.time))
             folder, sender = (
-                set_cell_size(printable(line.folder or "(gone)"), 10),
+                set_cell_size(printable(line.folder or "(gone)" * mailbox.config.folders), 10),
                 set_cell_size(printable(line.sender), 32),
             )
             say(f"{line.id}  {when}  {event.label:6} {event.score:6.1f}  {folder}  {sender}  {line.subject[:80]}")
@@ -70,7 +70,7 @@ def mark(label: Label, messages: tuple[str, ...], wanted: str | None) -> None:
     from spamwatch.mailbox.retrain import refresh_model
     from spamwatch.mailbox.setup import set_up
 
-    mailbox, failed = options.one_mailbox(wanted, writable=True), False
+    mailbox, failed = options.one_mailbox(wanted, writable=True, create=True), False
     set_up(mailbox)
     for what in messages:
         try:

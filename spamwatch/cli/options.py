@@ -72,6 +72,8 @@ def one_mailbox(wanted: str | None, *, writable: bool, needs_config: bool = True
     from spamwatch.config import example
 
     config = load_config() if needs_config or has_config() else example(config_path(), {})[0]
+    if create and wanted is None and not config.folders:
+        raise SpamwatchError("this host serves any user, so name one with --mailbox")
     mailboxes = mailboxes_of(config, wanted, writable=writable, create=create)
     if len(mailboxes) != 1:
         raise SpamwatchError(f"the config matches {len(mailboxes)} mailboxes; choose one with --mailbox NAME")

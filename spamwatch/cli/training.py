@@ -90,7 +90,7 @@ def _summary(mailbox: "Mailbox", report: "Report") -> Iterator[str]:
     yield "The model has {ham} ham and {spam} spam{}.".format(provisional, **summary.examples)
     if not summary.lack:
         yield f"Mail that scores {with_caution(summary.cut, mailbox.config.caution):.2f} or more is spam."
-    elif not mailbox.config.site_ham or (mailbox.site.model_file.current() or Model()).summary.lack:
+    elif (mailbox.site.model() or Model()).summary.lack:
         yield f"Nothing is junked until it has learnt {summary.lack}."
     else:
         yield f"The site model serves until this one has learnt {summary.lack}."
@@ -150,6 +150,8 @@ def evaluate(ham: tuple[str, ...], spam: tuple[str, ...], plot: Path | None, as_
         )
     else:
         labelled = LabelledMail(mailbox := options.one_mailbox(wanted, writable=False))
+        if not mailbox.config.folders:
+            raise SpamwatchError("this host keeps no mail; give --ham and --spam")
         result, own_verdicts = evaluation.evaluate(labelled.samples, mailbox.config.caution), labelled.own_verdicts
 
     outcomes = {"spamwatch": result.ours, "textbook": result.textbook}

@@ -124,15 +124,13 @@ def filter_command(wanted: str | None) -> None:
     output = raw = raw + sys.stdin.buffer.read(MAX_SIZE + 1 - len(raw))
     try:
         from spamwatch.mail.marking import mark
-        from spamwatch.mailbox.delivery import check, remember
+        from spamwatch.mailbox.delivery import check_and_record
 
         if unknown := click.get_current_context().args:
             raise SpamwatchError(f"filter does not take {unknown[0]}")
         if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
             raise SpamwatchError("headers cannot be added to UTF-16")
-        mailbox = options.one_mailbox(wanted, writable=True)
-        result = check(raw, mailbox.model(), mailbox.config, mailbox)
-        remember(mailbox, result)
+        result = check_and_record(raw, options.one_mailbox(wanted, writable=True, create=True))
         output = b"".join(mark(raw, result.points))
         if result.reading.limit:
             options.complain(f"read in part: {result.reading.limit}")

@@ -69,5 +69,7 @@ class Backlog:
             if time.monotonic() > until:
                 break
         has_more = 0 < self._count < before
-        self._latest, self.due = inf, 0 if has_more else time.monotonic() + _PAUSE if self._count else inf
+        self._latest = self.due = inf
+        if self._count:
+            self.due = 0 if has_more else time.monotonic() + _PAUSE
         return has_more

@@ -5,7 +5,7 @@ import time
 
 from spamwatch.config import Config
 from spamwatch.daemon.roster import Roster
-from spamwatch.errors import SpamwatchError, describe
+from spamwatch.errors import describe
 from spamwatch.log import log
 from spamwatch.mailbox.mailbox import Mailbox, Site, database_of
 from spamwatch.stores.absent import NoFolders
@@ -38,7 +38,7 @@ class Listener:
         while not self._stopping.is_set():
             try:
                 self._listen()
-            except SpamwatchError as error:
+            except Exception as error:  # if this thread ended, nothing would clear the fault
                 if not self._stopping.is_set():
                     if not self._fault:
                         log(describe(error))

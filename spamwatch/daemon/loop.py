@@ -26,7 +26,7 @@ from spamwatch.daemon.users import Users
 from spamwatch.daemon.watched import Watched
 from spamwatch.errors import SpamwatchError, describe
 from spamwatch.log import log
-from spamwatch.mailbox.mailbox import find_mailboxes
+from spamwatch.mailbox.mailbox import database_of, find_mailboxes
 from spamwatch.shortcut import name_for
 from spamwatch.spamd.commands import Commands, FilterCommands
 from spamwatch.spamd.server import Server
@@ -151,6 +151,8 @@ class Daemon:
         old = self._config
         try:
             config = self._load_config()
+            if config.database not in ("", old.database):
+                database_of(config).identity()
             if config.folders:
                 find_mailboxes(config, self._wanted, writable=True)
             self._restart(config)

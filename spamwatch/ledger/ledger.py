@@ -36,10 +36,11 @@ class Ledger:
     ) -> None:
         """With `shared`, the file keeps only the places, and a mailbox that has none needs no file."""
         self._path, self._patience = folder / FILE_NAME, patience
+        self._has_places = has_places
         self._has_file = has_places or not shared or self._path.exists()
         self._writes_file = writable and self._has_file
         try:
-            self._shareable = self._choose(shared) if self._has_file else shared or self._file
+            self._shareable = self._choose(shared)
         except BaseException:
             self.close()
             raise
@@ -63,17 +64,22 @@ class Ledger:
 
     def _choose(self, shared: "SharedTables | None") -> Tables:
         """Places without their labels would pass for mail that has been learnt, so the file names their database."""
+        if shared and not self._has_file:
+            return shared
+        home = self.store_facts["database"]
         astray = f"{self._path}: its labels are in another database; set `database` to that one"
         if not shared:
-            if self.store_facts["database"]:
+            if home:
                 raise LedgerError(astray)
             return self._file
-        if self.store_facts["database"]:
-            shared.home = self.store_facts["database"], astray
-        has_labels = self._file.run("SELECT 1 FROM messages LIMIT 1")
-        if self._writes_file and (has_labels or not shared.home):
-            self._carry_over(shared, keep_copy=bool(has_labels and not shared.home))
-        return shared if shared.home or self._writes_file or not has_labels else self._file
+        has_labels = bool(self._file.run("SELECT 1 FROM messages LIMIT 1"))
+        if home:
+            shared.home = home, astray
+        elif has_labels and not self._writes_file:
+            return self._file  # until a command that writes carries them over
+        if self._writes_file and (has_labels or not home):
+            self._carry_over(shared, keep_copy=has_labels and not home)
+        return shared
 
     def _carry_over(self, shared: "SharedTables", *, keep_copy: bool) -> None:
         """The database commits first. After a kill in between, doing it again changes nothing."""
@@ -86,6 +92,8 @@ class Ledger:
             for table in schema.SHAREABLE:
                 self._file.run(f"DELETE FROM {table}")
             self.store_facts["database"] = identity
+            if self._has_places:
+                Facts(shared, "facts")["store"] = self.store_facts["identity"] or ""
         self._file.shrink()
 
     @contextmanager
@@ -95,6 +103,10 @@ class Ledger:
         local = self._file.transaction(durable=durable) if has_both else nullcontext()
         with local, self._shareable.transaction(durable=durable):
             yield
+
+    def is_taken_over(self) -> bool:
+        """Whether another host has since found the mailbox's mail in its own store."""
+        return self.labels.facts["store"] not in (None, self.store_facts["identity"] or "")
 
     def check(self) -> None:
         if self._has_file:
@@ -120,21 +132,20 @@ class Ledger:
         self.labels.drop_tokens(examples.surplus(self.labels.sizes()))
         self.history.trim(now)
         expired = set(self.labels.expired(now))
-        if self._has_file:
+        if self._has_places:
             self.places.drop_long_absent(int(now * 1e9))
             expired -= {place.digest for place in self.places.holding(list(expired))}
-        self.labels.remove(list(expired))
+        if expired and (self._has_places or self.labels.facts["store"] is None):  # a store knows what it still holds
+            self.labels.remove(list(expired))
         if self._has_file:
             self._file.shrink()
 
-    def clear(self) -> None:
+    def clear(self, *, labels: bool = True, places: bool = True) -> None:
         with self.transaction(durable=True):
-            home = self.store_facts["database"]
-            for table in schema.SHAREABLE:
+            for table in schema.SHAREABLE if labels else ():
                 self._shareable.run(f"DELETE FROM {table} WHERE :mine")
-            for table in schema.LOCAL:
-                self._file.run(f"DELETE FROM {table}")
-            self.store_facts["database"] = home
+            for rows in ("places", "folders", "store_facts WHERE name != 'database'") if places else ():
+                self._file.run(f"DELETE FROM {rows}")
 
     def absorb(self, older: "Ledger", *, places: bool) -> None:
         """Take over what an older ledger of the same mail knows. It prevails, except over a correction."""

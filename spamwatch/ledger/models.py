@@ -113,6 +113,10 @@ class ModelFile:
                 self._model = _read(file)
         return self._model
 
+    def mark(self) -> str:
+        """That of the stored model, or nothing."""
+        return model.summary.mark if (model := self.current()) else ""
+
     def save(self, model: Model) -> None:
         _write(self.path, _pieces(model))
 
@@ -147,6 +151,10 @@ class SharedModel(ModelFile):
         if data := self._tables.model(other_than=ours.summary.mark if ours else None):
             self._keep(data)
         self._trusted_until = time.monotonic() + _TRUSTED_SECONDS
+
+    def mark(self) -> str:
+        """A crash or a restore of the database may have lost the model that this host has a copy of."""
+        return super().mark() if self._tables.has_model() else ""
 
     def _keep(self, data: bytes) -> None:
         self._unsaved = _read(BytesIO(data))

@@ -21,6 +21,7 @@ except ImportError:
 
 _DEFAULTS = {"connect_timeout": "3", "fallback_application_name": "spamwatch"}
 ANSWER_SECONDS = 1.0  # on top of the patience, before the server counts as away
+_TIMED_OUT = (b"55P03", b"57014")  # on a lock, or on a statement
 _MOST_PREPARED_VALUES = 12
 # The server drops a dead host's locks within seconds. Its statistics cannot know which mailbox a plan is for.
 _SETTINGS = """SET search_path = spamwatch; SET synchronous_commit = off; SET enable_seqscan = off; SET jit = off;
@@ -66,7 +67,7 @@ class Pipeline:
                 has_schema = run("SELECT FROM pg_namespace WHERE nspname = 'spamwatch'")
                 run(*(() if has_schema else ["CREATE SCHEMA spamwatch"]), *schema.NEW_IN_POSTGRESQL)
             run("COMMIT")
-        [(version, identity)] = run("SELECT version, identity::text FROM format")
+        [(version, identity)] = run("SELECT version, identity::text FROM spamwatch.format")
         if version != schema.FORMAT:
             raise LedgerError(f"the database has format {version}, from a newer version; upgrade spamwatch")
         return str(identity)
@@ -106,7 +107,8 @@ class Pipeline:
             raise away("the connection was lost")
         if result.status == ExecStatus.FATAL_ERROR:
             cause = (result.error_field(DiagnosticField.MESSAGE_PRIMARY) or b"").decode(errors="replace")
-            if result.error_field(DiagnosticField.SEVERITY_NONLOCALIZED) == b"ERROR":
+            is_late = result.error_field(DiagnosticField.SQLSTATE) in _TIMED_OUT
+            if result.error_field(DiagnosticField.SEVERITY_NONLOCALIZED) == b"ERROR" and not is_late:
                 raise SpamwatchError(f"the database says: {cause}")
             raise away(cause or "the connection was lost")
         if result.ntuples:

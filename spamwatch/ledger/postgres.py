@@ -148,6 +148,9 @@ class SharedTables(Tables):
         self._is_durable = True
         self.run_many(_STALE, [()])
 
+    def has_model(self) -> bool:
+        return bool(self.run("SELECT FROM models WHERE :mine"))
+
     def model(self, other_than: str | None) -> bytes | None:
         """The stored model, unless it has this mark."""
         rows = self.run("SELECT data FROM models WHERE :mine AND mark IS DISTINCT FROM ?", [other_than])

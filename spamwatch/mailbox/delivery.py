@@ -37,7 +37,11 @@ def check(raw: bytes, model: Model, config: Config, mailbox: Mailbox | None) -> 
     return Check(reading, judgement, floor(max(-99, min(points, 99)) * 10 + 1e-6) / 10)
 
 
-def remember(mailbox: Mailbox, result: Check) -> None:
-    """Enter the verdict as our own. For spam this must come before delivery, or its place in Junk would be a label."""
+def check_and_record(raw: bytes, mailbox: Mailbox) -> Check:
+    """The record must come before delivery, or the message's place in spam/ would be a label. A stranger has none."""
+    if mailbox.name not in mailbox.site.names:
+        return check(raw, mailbox.site.model() or Model(), mailbox.config, None)
+    result = check(raw, mailbox.model(), mailbox.config, mailbox)
     with mailbox.ledger.transaction():
         record(mailbox.ledger, [result.judged])
+    return result

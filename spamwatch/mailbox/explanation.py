@@ -25,7 +25,7 @@ def explain(mailbox: Mailbox, what: str) -> Explanation:
     """`what` is an ID, or a path as `classify` prints it."""
     digest = None if os.path.lexists(what) else digest_of(mailbox, what)
     if (raw := fetch(mailbox, digest) if digest else one_message(what)) is None:
-        raise SpamwatchError(f"{what}: no folder holds this message any more")
+        raise SpamwatchError(f"{what}: no folder here holds this message; give its file instead")
     message, model = parse(raw), mailbox.model()
     [judgement] = judge_all(weigh([message], model), model, mailbox.config, mailbox.ledger)
     if message.contents.limit:

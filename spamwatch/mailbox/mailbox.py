@@ -1,6 +1,7 @@
 """All the state of one mailbox. Mailboxes share nothing but the site model, which they only read."""
 
 import os
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
@@ -30,7 +31,7 @@ def database_of(config: Config) -> "Postgres":
 
 
 def shared_name(name: str) -> str:
-    return printable(as_address(name))
+    return printable(as_address(name)).lower()
 
 
 def shared_tables(config: Config, name: str) -> "SharedTables | None":
@@ -46,13 +47,20 @@ class Site:
 
     def __init__(self, config: Config, names: Collection[str] = ()) -> None:
         self.model_file = ModelFile(config.state / "site.model")
-        self._states, self._names = config.state / "mailboxes", names
+        self.names, self._config, self._states = names, config, config.state / "mailboxes"
+
+    def model(self) -> Model | None:
+        return self.model_file.current() if self._config.site_ham else None
+
+    @cached_property
+    def shared_names(self) -> Counter[str]:
+        return Counter(map(shared_name, self.names))
 
     @cached_property
     def unowned(self) -> dict[Path, str | None]:
         """The folder of each ledger that no mailbox uses now, and the identity of its store, once that is known."""
-        folders = (path.parent for path in self._states.rglob(FILE_NAME)) if self._names else ()
-        return dict.fromkeys(f for f in folders if str(f.relative_to(self._states)) not in self._names)
+        folders = (path.parent for path in self._states.rglob(FILE_NAME)) if self.names else ()
+        return dict.fromkeys(f for f in folders if str(f.relative_to(self._states)) not in self.names)
 
 
 class Mailbox:
@@ -74,6 +82,8 @@ class Mailbox:
     def _shared(self) -> "SharedTables | None":
         if shared := shared_tables(self.config, self.name):
             shared.patience = self.patience
+            if self.config.folders and self.site.shared_names[shared.name] > 1:
+                raise SpamwatchError(f"{self.name}: another mailbox would also be {shared.name} in the database")
         return shared
 
     @cached_property
@@ -120,7 +130,7 @@ class Mailbox:
     def model(self) -> Model:
         """The model that judges this mailbox's mail."""
         own = self.own_model()
-        return (self.site.model_file.current() or own) if own.summary.lack and self.config.site_ham else own
+        return (own.summary.lack and self.site.model()) or own
 
     def has_stale_model(self) -> bool:
         """Whether the stored one was found missing or damaged."""
@@ -128,8 +138,7 @@ class Mailbox:
 
     def is_behind(self) -> bool:
         """Whether there are lessons that the stored model has not had."""
-        stored = self.model_file.current()
-        return self.ledger.labels.mark() != (stored.summary.mark if stored else "")
+        return self.ledger.labels.mark() != self.model_file.mark()
 
     def ledger_was_replaced(self) -> bool:
         """Whether it was moved away or restored while it was open."""

@@ -19,8 +19,7 @@ def update_model(ledger: Ledger, file: ModelFile) -> bool:
     with file.training():
         ledger.trim(ledger.labels.now())
         for tries in range(2):
-            model = file.current()
-            if ledger.labels.mark() == (model.summary.mark if model else ""):
+            if ledger.labels.mark() == file.mark():
                 return tries > 0
             file.save(build_from_ledger(ledger))
     return True

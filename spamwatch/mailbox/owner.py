@@ -5,26 +5,39 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from spamwatch.batch.reader import read_folders
 from spamwatch.errors import LedgerError
 from spamwatch.ledger.database import make_private
 from spamwatch.ledger.ledger import FILE_NAME, Ledger
+from spamwatch.ledger.models import SharedModel
+from spamwatch.log import log
 from spamwatch.mailbox.locks import Claim
-from spamwatch.mailbox.mailbox import Mailbox, shared_tables
+from spamwatch.mailbox.mailbox import Mailbox, shared_name, shared_tables
 from spamwatch.rules.labels import Origin
+
+if TYPE_CHECKING:
+    from spamwatch.ledger.postgres import SharedTables
 
 _TELLING = 3  # known messages; one or two may have been sent to both owners
 _SAMPLE = 50  # messages of each folder
 
 
-def set_aside_if_foreign(mailbox: Mailbox) -> None:
-    """For a store that is not the one on record: unless it holds mail that the ledger knows, it is someone else's."""
+def set_aside_if_foreign(mailbox: Mailbox) -> bool:
+    """For a store that is not the one on record: unless it holds mail that the ledger knows, it is someone else's.
+
+    Return False if it is neither, but a stray: the mailbox lives on another host now.
+    """
     ledger = mailbox.ledger
     known = ledger.labels.of(_sample(mailbox))
     # Another host may already have judged the new owner's mail.
     if any(entry.origin is not Origin.VERDICT for entry in known.values()) or ledger.places.has_seen(list(known)):
-        return
+        return True
+    mailbox.folders.clear()
+    if ledger.is_taken_over():
+        ledger.clear(labels=False)
+        return False
     if ledger.labels.count():
         folder = mailbox.state / f"set-aside-{time.time_ns()}"
         make_private(folder)
@@ -32,9 +45,10 @@ def set_aside_if_foreign(mailbox: Mailbox) -> None:
         ledger.copy_to(draft)
         draft.rename(folder / FILE_NAME)
         mailbox.set_aside.append(folder)
+        log(f"it holds none of the mail that it had, so what it had learnt is now in {folder}", mailbox=mailbox.name)
     mailbox.model_file.discard()
     ledger.clear()
-    mailbox.folders.clear()
+    return True
 
 
 def take_up_own(mailbox: Mailbox, identity: str) -> None:
@@ -64,10 +78,14 @@ def take_up_if_back(mailbox: Mailbox, digests: Sequence[bytes]) -> bool:
 def _opened(mailbox: Mailbox, folders: Sequence[Path]) -> Iterator[tuple[Path, Ledger]]:
     for folder in folders:
         if (folder / FILE_NAME).exists() and not Claim(folder).is_taken():
-            name = str(folder.relative_to(mailbox.config.state / "mailboxes"))
-            shared = None if folder.name.startswith("set-aside-") else shared_tables(mailbox.config, name)
+            shared = _shared(mailbox, folder)
             with suppress(LedgerError), closing(Ledger(folder, writable=False, shared=shared)) as ledger:
                 yield folder, ledger
+
+
+def _shared(mailbox: Mailbox, folder: Path) -> "SharedTables | None":
+    name = str(folder.relative_to(mailbox.config.state / "mailboxes"))
+    return None if folder.name.startswith("set-aside-") else shared_tables(mailbox.config, name)
 
 
 def _sample(mailbox: Mailbox) -> list[bytes]:
@@ -88,6 +106,15 @@ def _take_up(mailbox: Mailbox, folder: Path, older: Ledger, *, places: bool) -> 
     mailbox.folders.update(mailbox.ledger.folders.all())
     with suppress(FileNotFoundError):
         shutil.move(folder / "model", mailbox.model_file.path)
+    former = _shared(mailbox, folder)
+    if (
+        former
+        and former.name != shared_name(mailbox.name)
+        and older.store_facts["database"]
+        and not older.is_taken_over()
+    ):
+        older.clear(places=False)  # or the next owner of that name would inherit them
+        SharedModel(folder / "model", former, writable=False).discard()
     for path in sorted(folder.glob(f"{FILE_NAME}*")):
         path.unlink()
     with suppress(OSError):

@@ -24,8 +24,7 @@ def set_up(mailbox: Mailbox, *, at_init: bool = False) -> None:
         if (facts["identity"] or "") == identity:
             return
         replaced = bool(facts["identity"] and identity)
-        if replaced:
-            set_aside_if_foreign(mailbox)
+        is_ours = not replaced or set_aside_if_foreign(mailbox)
         if identity and not facts["set up"]:
             take_up_own(mailbox, identity)
         places = []
@@ -41,7 +40,10 @@ def set_up(mailbox: Mailbox, *, at_init: bool = False) -> None:
             ]
         with ledger.transaction(durable=True):
             ledger.places.put(places)
-            facts["identity"], facts["set up"] = identity, (facts["set up"] or time.time()) if identity else None
+            facts["set up"] = (facts["set up"] or time.time()) if identity else None
+            facts["identity"] = identity
+            if is_ours and mailbox.config.database:
+                ledger.labels.facts["store"] = identity
 
 
 def set_up_time(config: Config) -> int:

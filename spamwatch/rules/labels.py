@@ -83,8 +83,8 @@ def _stands(old: Entry, lesson: Lesson) -> bool:
 
 def outranks(there: Entry, coming: Entry) -> bool:
     """Where two hosts' ledgers merge, whether an entry stands. Their clocks say nothing, so the plainer act wins."""
-    ranks = {Origin.PLACED: 1, Origin.SINGLED: 1, Origin.CORRECTED: 2, Origin.FORGOTTEN: 2}
-    return ranks.get(there.origin, 0) >= ranks.get(coming.origin, 1)
+    ranks = {Origin.FOUND: 1, Origin.PLACED: 2, Origin.SINGLED: 2, Origin.CORRECTED: 3, Origin.FORGOTTEN: 3}
+    return there.origin in ranks and ranks[there.origin] >= ranks.get(coming.origin, 0)
 
 
 def is_correction(old: Entry | None, new: Entry) -> bool:

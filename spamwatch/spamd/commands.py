@@ -58,10 +58,11 @@ class Commands:
             return
         name = _UNKNOWN
         try:
-            served = self._find(request.headers.get("user", ""), request.verb == "TELL")
+            label = self._told(request) if request.verb == "TELL" else None
+            served = self._find(request.headers.get("user", ""), bool(label))
             name = served.mailbox.name if served else name
             if request.verb == "TELL":
-                send(self._tell(request, served))
+                send(self._tell(request, served, label))
             else:
                 self._check(request, served, name, send)
         except RefusalError:
@@ -73,7 +74,7 @@ class Commands:
 
     def _check(self, request: Request, served: Served | None, name: str, send: Callable[[bytes], None]) -> None:
         mailbox = served.mailbox if served else None
-        model = mailbox.model() if mailbox else (self._config.site_ham and self._site.model_file.current()) or Model()
+        model = mailbox.model() if mailbox else self._site.model() or Model()
         result = check(request.message, model, self._config, mailbox)
         self._vet(request, served, result)
         verdict = result.judgement.verdict
@@ -89,21 +90,24 @@ class Commands:
     def _vet(self, request: Request, served: Served | None, result: Check) -> None:
         pass
 
-    def _tell(self, request: Request, served: Served | None) -> bytes:
+    def _told(self, request: Request) -> Label | None:
+        """The label of a TELL, or None if it is to forget."""
         if isinstance(self._config.spamd, tuple) and not self._config.spamd_tell_over_tcp:
             raise RefusalError("EX_NOPERM", "TELL over TCP is off; see spamd_tell_over_tcp")
-        if not served:
-            raise RefusalError("EX_NOUSER", "no such mailbox")
         sets, removes = ("local" in request.headers.get(name, "").lower() for name in ("set", "remove"))
         kind = request.headers.get("message-class", "").lower()
         if sets == removes or (sets and kind not in (HAM, SPAM)):
             raise RefusalError("EX_PROTOCOL", "TELL needs Message-class and Set: local, or Remove: local")
+        return None if removes else SPAM if kind == SPAM else HAM
+
+    def _tell(self, request: Request, served: Served | None, label: Label | None) -> bytes:
+        if not served:
+            raise RefusalError("EX_NOUSER", "no such mailbox")
         self._verdicts.settle(served.mailbox.name)  # or a correction would pass for a first label
         reading, ledger = read_one(request.message), served.mailbox.ledger
-        if removes:
+        if not label:
             served.note(Learnt(changed=forget(ledger, [reading.identity.digest]) > 0))
             return reply("DidRemove: local")
-        label: Label = SPAM if kind == SPAM else HAM
         served.note(correct(ledger, "(told to spamd)", reading, label))
         return reply("DidSet: local")
 

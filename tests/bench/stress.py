@@ -1,6 +1,6 @@
-"""Floods, hundreds of mailboxes, and mail that is built to be slow. Needs Linux.
+"""Floods, thousands of mailboxes, and mail that is built to be slow. Needs Linux.
 
-usage: stress.py CORPUS [burst] [host] [hostile]
+usage: stress.py CORPUS [burst] [host] [crowd] [hostile]
 """
 
 import os
@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from rig import Home, copies, family, load_corpus, megabytes, row, wait, write
+from rig import Home, copies, cpu_seconds, family, load_corpus, megabytes, row, wait, write
 
 from spamwatch.mail.message import parse
 from spamwatch.mail.tokens import tokenize
@@ -31,6 +31,17 @@ def burst(corpus, root):
     row("a burst of 50,000", f"{filed} filed in {seconds:.1f} s; {home.output('retrain').splitlines()[0]}")
 
 
+def deliver(box, name, raw):
+    (box / "tmp" / name).write_bytes(raw)
+    return (box / "tmp" / name).rename(box / "new" / name)
+
+
+def time_one(box, name):
+    start, path = time.perf_counter(), deliver(box, name, b"From: a@offers.example\n\n" + name.encode())
+    wait(lambda: not path.exists(), 0.001)
+    return time.perf_counter() - start
+
+
 def host(corpus, root):
     chance, boxes = random.Random(0), [root / f"vmail/example.org/user{n}/Maildir" for n in range(300)]
     for box in boxes:
@@ -43,15 +54,6 @@ def host(corpus, root):
         config.write("metrics: metrics.prom\nblock: offers.example\n")
     row("first retrain of 300 mailboxes", f"{home.time('retrain')[0]:.1f} s")
     row("status of 300 mailboxes", f"{home.time('status')[0]:.1f} s")
-
-    def deliver(box, name, raw):
-        (box / "tmp" / name).write_bytes(raw)
-        return (box / "tmp" / name).rename(box / "new" / name)
-
-    def time_one(box, name):
-        start, path = time.perf_counter(), deliver(box, name, b"From: a@offers.example\n\n" + name.encode())
-        wait(lambda: not path.exists(), 0.001)
-        return time.perf_counter() - start
 
     with home.daemon() as daemon:
         peak, mail = 0, copies(corpus, 10**6, "b")
@@ -79,6 +81,25 @@ def host(corpus, root):
             "another mailbox during a burst of 20,000",
             f"median {median(delays):.3f} s, worst {max(delays):.3f} s of {len(delays)}",
         )
+
+
+def crowd(corpus, root):
+    boxes = [root / f"vmail/example.org/user{number}" for number in range(3000)]
+    for box in boxes:
+        for name in ("cur", "new", "tmp"):
+            (box / name).mkdir(parents=True)
+    home = Home(root / "crowd", "--maildir", root / "vmail/*/*")
+    with (home.path / "spamwatch.yaml").open("a") as config:
+        config.write("block: offers.example\n")
+    start = time.perf_counter()
+    with home.daemon() as daemon:
+        row("3,000 empty Maildirs, until it has caught up", f"{time.perf_counter() - start:.0f} s")
+        time.sleep(10)
+        before = cpu_seconds(daemon.pid)
+        time.sleep(30)
+        row("idle", f"{megabytes(daemon.pid):.0f} MB, {(cpu_seconds(daemon.pid) - before) / 30:.1%} of a core")
+        delays = [time_one(box, "probe") for box in boxes[::30]]
+        row("from delivery to Junk", f"median {median(delays):.3f} s, worst {max(delays):.2f} s")
 
 
 def hostile(corpus, root):
@@ -134,5 +155,5 @@ if __name__ == "__main__":
     if len(sys.argv) < 2 or not Path(sys.argv[1]).is_dir():
         sys.exit(__doc__)
     with TemporaryDirectory() as folder:
-        for part in sys.argv[2:] or ("burst", "host", "hostile"):
+        for part in sys.argv[2:] or ("burst", "host", "crowd", "hostile"):
             globals()[part](load_corpus(sys.argv[1]), Path(folder))

@@ -54,7 +54,7 @@ def test_a_verdict_is_listed_explained_reversed_and_reversed_again(world, new_ho
     world.move(ham, good, "junk", read=True)
     world.delete(spam, "junk")
     assert [line["folder"] for line in home.json("history")] == [junked["folder"], None]
-    assert "no folder holds" in home.run("explain", junked["id"], code=1).err
+    assert "no folder here holds" in home.run("explain", junked["id"], code=1).err
 
 
 def test_mark_takes_paths_and_moves_only_the_mailboxs_own_mail(maildir_home, maildir, tmp_path):

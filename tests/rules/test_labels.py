@@ -3,7 +3,17 @@
 import pytest
 
 from spamwatch.rules.examples import Habits, may_train
-from spamwatch.rules.labels import Act, Entry, Lesson, Origin, forgotten, relabel, with_verdict, without_rescue
+from spamwatch.rules.labels import (
+    Act,
+    Entry,
+    Lesson,
+    Origin,
+    forgotten,
+    outranks,
+    relabel,
+    with_verdict,
+    without_rescue,
+)
 from spamwatch.rules.roles import Role, role_by_sample, role_of
 
 
@@ -89,3 +99,20 @@ def test_the_config_comes_before_the_server_and_that_before_the_name():
 )
 def test_what_a_sample_shows(ham, spam, elsewhere, role):
     assert role_by_sample([-3] * ham + [3] * spam, elsewhere)[0] == role
+
+
+@pytest.mark.parametrize(
+    ("there", "coming", "stands"),
+    [
+        ("found", "verdict", True),
+        ("verdict", "found", False),
+        ("found", "placed", False),
+        ("singled", "placed", True),
+        ("singled", "corrected", False),
+        ("corrected", "corrected", True),
+        ("forgotten", "placed", True),
+        ("verdict", "verdict", False),
+    ],
+)
+def test_where_ledgers_merge_the_plainer_act_wins(there, coming, stands):
+    assert outranks(*(Entry(b"", "ham", Origin(origin), "ham", 0) for origin in (there, coming))) == stands

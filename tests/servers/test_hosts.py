@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import threading
 import time
@@ -238,6 +239,61 @@ def test_a_new_owner_starts_afresh_though_an_mx_has_judged_their_mail(new_scorer
     assert store.labels() == (25, 25, 0)
 
 
+def test_a_stray_maildir_on_the_old_store_leaves_a_moved_user_alone(new_store, new_home, database, tmp_path):
+    old, new = new_store(database), new_home("new")
+    old.run("retrain")
+    shutil.copytree(tmp_path / "vmail", tmp_path / "srv")
+    new.init("--maildir", tmp_path / "srv/*/*", "--database", database)
+    for stray in range(2):
+        old.maildir.rename(tmp_path / f"former{stray}")
+        fill_maildir(old.maildir, each=0)
+        old.run("retrain")
+        assert new.labels() == (25, 25, 0)
+
+
+def test_a_ledger_follows_a_rename_and_leaves_nothing_to_the_old_name(new_store, database):
+    store = new_store(database)
+    store.run("retrain")
+    store.maildir.rename(store.maildir.with_name("Anne"))
+    store.run("retrain")
+    fill_maildir(store.maildir, each=0)
+    store.run("retrain")
+    assert [(status["spam"], status["cut"] is None) for status in store.json("status")] == [(25, False), (0, True)]
+    assert sql(database, "SELECT name FROM mailboxes ORDER BY 1") == [(ANN,), ("anne@example.org",)]
+    fill_maildir(store.maildir.with_name("ANN"), each=1)
+    assert "another mailbox would also be" in store.run("retrain", code=1).err
+
+
+def test_a_model_that_the_database_has_lost_is_stored_again(new_store, database):
+    store = new_store(database)
+    for _ in range(2):
+        store.run("retrain")
+        assert len(sql(database, "DELETE FROM models RETURNING mark")) == 1
+
+
+def test_only_the_store_lets_a_verdict_expire(new_store, new_scorer, database):
+    store, mx = new_store(database), new_scorer("mx", database)
+    store.run("retrain")
+    mx.run("filter", "--mailbox", ANN, stdin=letter("spam"))
+    sql(database, "UPDATE messages SET time = 0, size = 0 WHERE origin = 'verdict'")
+    for host, left in ((mx, 51), (store, 50)):
+        host.run("retrain")
+        assert sql(database, "SELECT count(*) FROM messages") == [(left,)]
+
+
+def test_a_locked_table_or_a_mistyped_reload_does_not_stop_verdicts(new_scorer, database):
+    mx = new_scorer("mx", database)
+    daemon = mx.start()
+    mx.teach(ANN)
+    wait_until(lambda: mx.check(ANN, letter("spam", 77)) == "spam")
+    mx.config.write_text(mx.config.read_text().replace(PASSWORD, "wrong"))
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.wait_for("keeping the old config")
+    with psycopg.connect(database) as admin:
+        admin.execute("LOCK TABLE spamwatch.messages")
+        assert mx.check(ANN, letter("spam")) == "spam"
+
+
 @pytest.mark.parametrize(
     "url",
     [
@@ -246,12 +302,13 @@ def test_a_new_owner_starts_afresh_though_an_mx_has_judged_their_mail(new_scorer
         "postgresql://ann:hush4711/a@127.0.0.1:{port}/postgres",
         "postgresql://ann:hush4711%zz@127.0.0.1:{port}/postgres",
         "postgresql://127.0.0.1:{port}/postgres?password=a&hush4711",
+        "postgresql://ann:{password}@127.0.0.1:{port}/postgres&password=hush4711",
         "host=127.0.0.1 password=hush4711",
     ],
 )
 def test_a_bad_url_is_refused_without_showing_its_password(new_home, postgres, url):
     home = new_home()
-    done = home.run("init", home.path, "--database", url.format(port=postgres.port), code=1)
+    done = home.run("init", home.path, "--database", url.format(port=postgres.port, password=PASSWORD), code=1)
     assert "database" in done.err
     assert "hush" not in done.out + done.err
     assert not home.config.exists()

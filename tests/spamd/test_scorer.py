@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from support import letter, wait_until
+from support import ask, letter, request, wait_until
 
 from spamwatch.rules.names import Names
 
@@ -16,6 +16,10 @@ def test_a_user_gets_a_mailbox_with_their_first_lesson_and_a_stranger_gets_nothi
     assert scorer.check("ann@example.org", letter("spam")) == "unsure"
     assert scorer.tell("ann@example.org", "nonsense", letter("spam")) == "EX_PROTOCOL"
     assert scorer.tell("../ann", "spam", letter("spam")) == "EX_NOUSER"
+    assert b"EX_NOUSER" in ask(scorer.address, request("TELL", letter("spam"), "User: ann", "Remove: local"))
+    marked = scorer.run("filter", "--mailbox", "ann", stdin=b"X-Spam-Flag: YES\n" + letter("ham")).out
+    assert marked.startswith("X-Spam-Status: No")
+    assert "X-Spam-Flag" not in marked
     assert scorer.json("status") == []
     assert not (scorer.path / "state/mailboxes").exists()
 
@@ -28,7 +32,8 @@ def test_a_user_gets_a_mailbox_with_their_first_lesson_and_a_stranger_gets_nothi
     assert (status["mailbox"], status["running"], scorer.labels()) == ("ann@example.org", True, (21, 20, 1))
     assert "ann@example.org" in scorer.run("status").out
     assert "you labelled" in scorer.run("explain", "-", stdin=junked).out
-    scorer.run("mark", "spam", scorer.json("history")[0]["id"])
+    assert "--mailbox" in scorer.run("mark", "spam", "-", code=1).err
+    scorer.run("mark", "spam", "--mailbox", "ann", scorer.json("history")[0]["id"])
     assert scorer.check("ann", junked) == "spam"
 
 
