@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from spamwatch.mail.message import Message
 
 _BATCH = 128
+_SOURCES = 256
 _BATCH_BYTES = 8 * 1024 * 1024
 _AT_ONCE = 64  # messages in one call to numpy; more are no faster
 
@@ -186,7 +187,7 @@ def source_batches(sources: Iterable[Source]) -> Iterator[list[Source]]:
     for source in sources:
         batch.append(source)
         size += source.size * (8 if source.kind == "mbox" else 1)
-        if len(batch) == _BATCH or size >= _BATCH_BYTES:
+        if len(batch) == _SOURCES or size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0
     if batch:

@@ -14,7 +14,7 @@ from spamwatch.errors import SpamwatchError
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-_WORTH_FORKING = 5  # jobs
+_WORTH_FORKING = 3  # jobs
 _MAX_WORKERS = 8  # more would wait for the one process that writes the ledger
 # Once it has freed a block this large, glibc keeps that much instead of paging it in again for every batch.
 _KEEP_MEMORY = 16 * 1024 * 1024

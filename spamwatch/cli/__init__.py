@@ -41,3 +41,5 @@ def main(already_read: bytes = b"") -> None:
     except (OSError, SpamwatchError) as error:
         complain(describe(error))
         sys.exit(1)
+    finally:
+        gc.freeze()  # spares the exit a search of all that was imported, which is a sixth of a short command

@@ -17,7 +17,7 @@ from support import deliver, fill_maildir, letter, mail_in, move, wait_until
 from spamwatch.batch.reader import read_one
 from spamwatch.mailbox.teacher import correct
 
-pytestmark = pytest.mark.sqlite
+pytestmark = [pytest.mark.slow, pytest.mark.sqlite]
 ANN = "ann@example.org"
 
 
@@ -81,7 +81,6 @@ def test_one_host_trains_a_mailbox_and_another_takes_over_when_it_dies(new_score
     wait_until(lambda: sql(database, "SELECT stale_since FROM mailboxes") == [(None,)])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("how", ["crashed", "frozen"])
 def test_hosts_judge_while_the_database_is_away_and_recover(new_scorer, new_store, own_server, how):
     mx, store = new_scorer("mx", own_server.url()), new_store(own_server.url())
@@ -116,7 +115,6 @@ def test_hosts_judge_while_the_database_is_away_and_recover(new_scorer, new_stor
     assert_no_password(mx, store)
 
 
-@pytest.mark.slow
 def test_kills_and_restarts_under_load_lose_no_lesson_and_count_none_twice(new_scorer, own_server):
     """`USERS=10000` gives it its full size."""
     users, chance = int(os.environ.get("USERS", 300)), random.Random(1)
@@ -158,7 +156,6 @@ def test_kills_and_restarts_under_load_lose_no_lesson_and_count_none_twice(new_s
     assert_no_password(*hosts)
 
 
-@pytest.mark.slow
 def test_a_lesson_from_a_move_survives_a_crash_of_the_database(new_store, own_server):
     store = new_store(own_server.url())
     store.start().wait_for("retrained")
