@@ -1,5 +1,6 @@
 """The messages behind paths that a user names: files, mbox files, folders, Maildirs and mail clients' own folders."""
 
+import atexit
 import os
 import re
 import stat
@@ -70,6 +71,7 @@ def find_sources(path: str) -> Iterator[Source]:
         from tempfile import NamedTemporaryFile
 
         spool = NamedTemporaryFile()  # noqa: SIM115
+        atexit.register(spool.close)
         copyfileobj(sys.stdin.buffer, spool)
         spool.flush()
         _SPOOLS[path := spool.name] = spool

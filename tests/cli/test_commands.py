@@ -191,3 +191,10 @@ def test_ctrl_c_while_it_starts_ends_quietly(new_home, tmp_path):
     home = new_home()
     home.env["PYTHONPATH"] = str(tmp_path)
     assert home.run("status", code=130).err == ""
+
+
+def test_piped_mail_leaves_no_file_behind(home, tmp_path):
+    (spool := tmp_path / "spool").mkdir()
+    home.env["TMPDIR"] = str(spool)
+    assert home.verdict(letter("spam")) == "spam"
+    assert not list(spool.iterdir())

@@ -2,6 +2,7 @@
 
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from postgres import sql
@@ -79,3 +80,18 @@ def test_a_transaction_that_loses_its_connection_leaves_nothing(tmp_path, databa
     assert ledger.labels.sent() == []
     sql(database, f"SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE {others}")
     assert abs(ledger.labels.now() - time.time()) < 3600  # an idle one is replaced unnoticed
+
+
+def test_hosts_that_start_together_write_one_at_a_time(tmp_path, database):
+    def count(number):
+        ledger = Ledger(tmp_path, writable=True, shared=SharedTables(Postgres(database), "ann"), has_places=False)
+        for _ in range(50):
+            with ledger.transaction():
+                ledger.labels.facts["count"] = int(ledger.labels.facts["count"] or 0) + 1
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(count, range(4)))
+    assert sql(database, "SELECT value FROM facts") == [("200",)]
+    sql(database, "UPDATE format SET version = version + 1")
+    with pytest.raises(Exception, match="newer version"):
+        count(0)

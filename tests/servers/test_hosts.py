@@ -12,10 +12,11 @@ from contextlib import suppress
 import psycopg
 import pytest
 from postgres import PASSWORD, Postgres, sql
-from support import deliver, fill_maildir, letter, mail_in, move, wait_until
+from support import deliver, fill_maildir, letter, link, mail_in, move, wait_until
 
 from spamwatch.batch.reader import read_one
 from spamwatch.mailbox.teacher import correct
+from spamwatch.rules.places import State
 
 pytestmark = [pytest.mark.slow, pytest.mark.sqlite]
 ANN = "ann@example.org"
@@ -77,7 +78,9 @@ def test_one_host_trains_a_mailbox_and_another_takes_over_when_it_dies(new_score
         second.start()
         assert second.check(ANN, letter("spam")) == "unsure"
         first.daemons[0].stop(signal.SIGKILL)
-    wait_until(lambda: second.check(ANN, letter("spam")) == "spam")
+        wait_until(lambda: len(sql(database, tries)) == 0)
+    second.daemons[0].wait_for("retrained on 20 ham and 20 spam")
+    assert second.check(ANN, letter("spam")) == "spam"
     wait_until(lambda: sql(database, "SELECT stale_since FROM mailboxes") == [(None,)])
 
 
@@ -266,6 +269,26 @@ def test_a_model_that_the_database_has_lost_is_stored_again(new_store, database)
     for _ in range(2):
         store.run("retrain")
         assert len(sql(database, "DELETE FROM models RETURNING mark")) == 1
+
+
+def test_an_unfit_name_in_the_database_is_no_path(new_scorer, database):
+    mx = new_scorer("mx", database)
+    sql(database, "INSERT INTO mailboxes VALUES (1, '../../elsewhere')")
+    assert mx.json("status") == []
+
+
+def test_a_copy_whose_original_leaves_while_the_database_is_away_is_learnt_afterwards(new_store, own_server):
+    store = new_store(own_server.url())
+    daemon = store.start()
+    daemon.wait_for("retrained")
+    os.utime(original := mail_in(store.maildir)[0], (5, 5))
+    link(original, store.maildir / ".Junk")
+    wait_until(lambda: store.mailbox().ledger.places.in_state(State.COPY))
+    own_server.crash()
+    original.unlink()
+    daemon.wait_for("mail stays where it is")
+    own_server.start()
+    daemon.wait_for("learnt spam")
 
 
 def test_only_the_store_lets_a_verdict_expire(new_store, new_scorer, database):

@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+from postgres import sql
 from support import ask, letter, request, wait_until
 
 from spamwatch.rules.names import Names
@@ -50,9 +51,14 @@ def test_a_lesson_that_a_kill_kept_from_the_model_gets_there(new_scorer):
     scorer = new_scorer()
     daemon = scorer.start()
     scorer.teach("ann")
+    daemon.wait_for("retrained on 20 ham and 20 spam")
     daemon.stop(signal.SIGKILL)
+    (scorer.path / "state/mailboxes/ann/model").unlink()
+    if scorer.database:
+        sql(scorer.database, "DELETE FROM models; UPDATE mailboxes SET stale_since = now()")
     scorer.start()
-    wait_until(lambda: scorer.check("ann", letter("spam")) == "spam")
+    wait_until(lambda: scorer.check("ann", letter("spam", 99)) == "spam")
+    wait_until((scorer.path / "state/mailboxes/ann/model").exists)
 
 
 @pytest.mark.parametrize(
