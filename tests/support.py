@@ -18,7 +18,7 @@ from zlib import crc32
 import pytest
 
 from spamwatch import config
-from spamwatch.mailbox.mailbox import find_mailboxes
+from spamwatch.mailbox.inventory import find_mailboxes
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_mail"

@@ -60,7 +60,7 @@ def has_config() -> bool:
 
 
 def mailboxes_of(config: "Config", wanted: str | None, *, writable: bool, create: bool = False) -> list["Mailbox"]:
-    from spamwatch.mailbox.mailbox import find_mailboxes, why_no_mailbox
+    from spamwatch.mailbox.inventory import find_mailboxes, why_no_mailbox
 
     mailboxes = find_mailboxes(config, wanted, writable=writable, create=create)
     if not mailboxes:

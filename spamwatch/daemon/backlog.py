@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from math import inf
 
-from spamwatch.errors import SpamwatchError, describe
+from spamwatch.errors import describe
 from spamwatch.labels import SPAM
 from spamwatch.log import log
 from spamwatch.mailbox.mailbox import Mailbox
@@ -48,7 +48,7 @@ class Backlog:
             if mailbox := self._find(name):
                 with mailbox.ledger.transaction():
                     record(mailbox.ledger, judged[:most])
-        except (OSError, SpamwatchError) as error:
+        except Exception as error:
             if not self._stuck:
                 log(f"verdicts wait to be recorded: {describe(error)}", mailbox=name)
             self._stuck.add(name)

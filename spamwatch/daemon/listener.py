@@ -7,7 +7,8 @@ from spamwatch.config import Config
 from spamwatch.daemon.roster import Roster
 from spamwatch.errors import describe
 from spamwatch.log import log
-from spamwatch.mailbox.mailbox import Mailbox, Site, database_of
+from spamwatch.mailbox.mailbox import Mailbox, Site
+from spamwatch.mailbox.sharing import database_of
 from spamwatch.stores.absent import NoFolders
 
 _ROUND = 1.0  # seconds

@@ -26,7 +26,8 @@ from spamwatch.daemon.users import Users
 from spamwatch.daemon.watched import Watched
 from spamwatch.errors import SpamwatchError, describe
 from spamwatch.log import log
-from spamwatch.mailbox.mailbox import database_of, find_mailboxes
+from spamwatch.mailbox.inventory import find_mailboxes
+from spamwatch.mailbox.sharing import database_of
 from spamwatch.shortcut import name_for
 from spamwatch.spamd.commands import Commands, FilterCommands
 from spamwatch.spamd.server import Server

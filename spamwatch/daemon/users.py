@@ -11,8 +11,9 @@ from spamwatch.daemon.trainers import Answer, Job
 from spamwatch.errors import SpamwatchError
 from spamwatch.ledger.ledger import CARRIED, FILE_NAME
 from spamwatch.log import log
+from spamwatch.mailbox.inventory import users_in_state
 from spamwatch.mailbox.locks import Claim
-from spamwatch.mailbox.mailbox import Mailbox, Site, users_in_state
+from spamwatch.mailbox.mailbox import Mailbox, Site
 from spamwatch.mailbox.teacher import Learnt
 from spamwatch.rules.names import Names, is_fit
 from spamwatch.stores.absent import NoFolders

@@ -12,7 +12,9 @@ from spamwatch.daemon.served import ServedMailbox
 from spamwatch.daemon.trainers import Answer, Job
 from spamwatch.errors import SpamwatchError
 from spamwatch.log import log
-from spamwatch.mailbox.mailbox import Mailbox, find_mailboxes, shared_name
+from spamwatch.mailbox.inventory import find_mailboxes
+from spamwatch.mailbox.mailbox import Mailbox
+from spamwatch.mailbox.sharing import shared_name
 from spamwatch.rules.names import Names
 from spamwatch.stores.discovery import fixed_part, is_pattern
 from spamwatch.stores.store import LocalStore, RemoteStore

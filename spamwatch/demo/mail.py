@@ -16,7 +16,7 @@ from spamwatch import config
 from spamwatch.errors import SpamwatchError
 from spamwatch.labels import LABELS
 from spamwatch.mail.message import parse
-from spamwatch.mailbox.mailbox import find_mailboxes
+from spamwatch.mailbox.inventory import find_mailboxes
 from spamwatch.mailbox.retrain import retrain
 from spamwatch.mailbox.startup import initialise
 from spamwatch.review.server import serve

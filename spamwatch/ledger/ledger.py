@@ -18,7 +18,7 @@ from spamwatch.rules import examples
 from spamwatch.rules.labels import Entry, Origin, outranks
 
 if TYPE_CHECKING:
-    from spamwatch.ledger.postgres import SharedTables
+    from spamwatch.ledger.shared import SharedTables
 
 FILE_NAME = "ledger.sqlite"
 CARRIED = "before-database.sqlite"  # the ledger as it was when its labels went to the database
@@ -78,16 +78,17 @@ class Ledger:
         elif has_labels and not self._writes_file:
             return self._file  # until a command that writes carries them over
         if self._writes_file and (has_labels or not home):
-            self._carry_over(shared, keep_copy=has_labels and not home)
+            self._carry_over(shared, has_labels=has_labels)
         return shared
 
-    def _carry_over(self, shared: "SharedTables", *, keep_copy: bool) -> None:
+    def _carry_over(self, shared: "SharedTables", *, has_labels: bool) -> None:
         """The database commits first. After a kill in between, doing it again changes nothing."""
         identity = shared.postgres.identity()
         self._file.check()
-        if keep_copy:
-            self._file.copy_to(self._path.with_name(CARRIED))
         with self._file.transaction(durable=True), shared.transaction(durable=True):
+            if has_labels and not self.store_facts["database"]:  # another process may have been quicker
+                with closing(Database(self._path, writable=False, patience=self._patience)) as before:
+                    before.copy_to(self._path.with_name(CARRIED))
             _copy(self._file, shared, outranks)
             for table in schema.SHAREABLE:
                 self._file.run(f"DELETE FROM {table}")

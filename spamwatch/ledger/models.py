@@ -22,7 +22,7 @@ from spamwatch.ledger.database import make_private
 
 if TYPE_CHECKING:
     from spamwatch.bayes.model import Weights
-    from spamwatch.ledger.postgres import SharedTables
+    from spamwatch.ledger.shared import SharedTables
 
 _MAGIC = b"spamwatch model 2 "
 _START = len(_MAGIC) + 8

@@ -7,9 +7,8 @@ from spamwatch.mail.disguises import undisguised, unstylised
 
 _ASCII = bytes(range(128))
 _NOT_ASCII = re.compile(r"([^\x00-\x7f]+)")
-_SIGNS = re.compile(
-    "[\u00a0-\u00bf\u034f\u2002-\u206f\u20ac\u2122\ufeff\ufffd]*"
-)  # which join no letter, and mimic none
+# These join no letter, and mimic none.
+_SIGNS = re.compile("[\u00a0-\u00bf\u034f\u2002-\u206f\u20ac\u2122\ufeff\ufffd]*")
 _INVISIBLE = re.compile("[\u034f\u115f\u1160\u3164\uffa0\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 PADDING = re.compile("[\u034f\u00ad\u200b-\u200f\u2060\ufeff]+")  # the usual invisible characters
 # Thai, Lao, Burmese, Khmer, Chinese, Japanese and Korean: each character is a word, so pairs of words are bigrams.

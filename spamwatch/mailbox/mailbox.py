@@ -1,45 +1,23 @@
 """All the state of one mailbox. Mailboxes share nothing but the site model, which they only read."""
 
-import os
 from collections import Counter
 from collections.abc import Collection
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spamwatch.config import Config
-from spamwatch.errors import DatabaseAwayError, SpamwatchError, printable
+from spamwatch.errors import DatabaseAwayError, SpamwatchError
 from spamwatch.ledger.ledger import FILE_NAME, Ledger
 from spamwatch.ledger.models import Model, ModelFile, SharedModel
 from spamwatch.mailbox.locks import Claim, PlacesLock
 from spamwatch.mailbox.model import build_from_ledger
-from spamwatch.rules.names import Names, as_address, is_fit
+from spamwatch.mailbox.sharing import shared_name, shared_tables
 from spamwatch.rules.roles import Folder
-from spamwatch.stores.absent import NoFolders
-from spamwatch.stores.discovery import find_stores, is_pattern
 from spamwatch.stores.store import Store
 
 if TYPE_CHECKING:
-    from spamwatch.ledger.postgres import Postgres, SharedTables
-
-
-def database_of(config: Config) -> "Postgres":
-    from spamwatch.ledger.postgres import postgres_at
-
-    return postgres_at(config.database)
-
-
-def shared_name(name: str) -> str:
-    return printable(as_address(name)).lower()
-
-
-def shared_tables(config: Config, name: str) -> "SharedTables | None":
-    if not config.database:
-        return None
-    from spamwatch.ledger.postgres import SharedTables
-
-    return SharedTables(database_of(config), shared_name(name))
+    from spamwatch.ledger.shared import SharedTables
 
 
 class Site:
@@ -157,38 +135,3 @@ class Mailbox:
         self.rest()
         self.store.close()
         self.claim.release()
-
-
-def find_mailboxes(config: Config, wanted: str | None = None, *, writable: bool, create: bool = False) -> list[Mailbox]:
-    """Every mailbox of the config, or the one that is wanted. Only a host with no folders can `create` that."""
-    stores = find_stores(config) if config.folders else dict.fromkeys(_users(config, wanted), NoFolders())
-    if config.maildir and not stores and not is_pattern(config.maildir):
-        raise SpamwatchError(f"{config.maildir}: not a Maildir; it has neither cur/ nor INBOX/cur/")
-    site = Site(config, stores.keys())
-    if wanted is not None:
-        names = Names(stores)
-        if not (name := names.match(wanted) or (create and not config.folders and names.new(wanted))):
-            raise SpamwatchError(f"no mailbox is named {wanted}; `spamwatch status` lists them")
-        stores = {name: stores.get(name, NoFolders())}
-    return [Mailbox(name, store, config, site, writable=writable) for name, store in stores.items()]
-
-
-def why_no_mailbox(config: Config) -> str:
-    return f"{config.maildir} matches no Maildir yet" if config.folders else "no user has taught it anything yet"
-
-
-def users_in_state(config: Config) -> list[str]:
-    """The mailboxes that a host with no folders has a ledger or a model of."""
-    with suppress(FileNotFoundError):
-        return list(filter(is_fit, os.listdir(config.state / "mailboxes")))
-    return []
-
-
-def _users(config: Config, wanted: str | None) -> list[str]:
-    users = users_in_state(config)
-    try:
-        users += database_of(config).names() if config.database else ()
-    except DatabaseAwayError:
-        if wanted is None or not Names(users).match(wanted):
-            raise
-    return sorted(users)

@@ -14,11 +14,12 @@ from spamwatch.ledger.ledger import FILE_NAME, Ledger
 from spamwatch.ledger.models import SharedModel
 from spamwatch.log import log
 from spamwatch.mailbox.locks import Claim
-from spamwatch.mailbox.mailbox import Mailbox, shared_name, shared_tables
+from spamwatch.mailbox.mailbox import Mailbox
+from spamwatch.mailbox.sharing import shared_name, shared_tables
 from spamwatch.rules.labels import Origin
 
 if TYPE_CHECKING:
-    from spamwatch.ledger.postgres import SharedTables
+    from spamwatch.ledger.shared import SharedTables
 
 _TELLING = 3  # known messages; one or two may have been sent to both owners
 _SAMPLE = 50  # messages of each folder

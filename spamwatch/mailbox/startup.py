@@ -14,8 +14,10 @@ from spamwatch.ledger.database import make_private
 from spamwatch.ledger.ledger import FILE_NAME
 from spamwatch.mailbox.folders import refresh_folders
 from spamwatch.mailbox.intents import recover
-from spamwatch.mailbox.mailbox import Mailbox, database_of, find_mailboxes
+from spamwatch.mailbox.inventory import find_mailboxes
+from spamwatch.mailbox.mailbox import Mailbox
 from spamwatch.mailbox.setup import set_up, set_up_time
+from spamwatch.mailbox.sharing import database_of
 from spamwatch.mailbox.status import note_trouble
 
 

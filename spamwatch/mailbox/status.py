@@ -8,7 +8,8 @@ from typing import Any
 from spamwatch.errors import SpamwatchError, describe
 from spamwatch.mailbox import changes
 from spamwatch.mailbox.folders import current_folders
-from spamwatch.mailbox.mailbox import Mailbox, database_of
+from spamwatch.mailbox.mailbox import Mailbox
+from spamwatch.mailbox.sharing import database_of
 from spamwatch.mailbox.verdicts import cut_of
 from spamwatch.rules.places import State
 from spamwatch.rules.roles import Role

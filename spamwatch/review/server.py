@@ -16,7 +16,7 @@ import waitress
 from spamwatch.config import Config
 from spamwatch.errors import SpamwatchError, describe
 from spamwatch.log import log
-from spamwatch.mailbox.mailbox import find_mailboxes, why_no_mailbox
+from spamwatch.mailbox.inventory import find_mailboxes, why_no_mailbox
 from spamwatch.mailbox.retrain import refresh_model
 from spamwatch.review.pages import make_app
 

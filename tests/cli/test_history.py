@@ -19,11 +19,6 @@ def world(request, tmp_path):
         yield {"plain": worlds.Plain, "maildir": worlds.Maildir}[request.param](tmp_path / "home")
 
 
-def totals(home):
-    status = home.status()
-    return status["ham"], status["spam"], status["corrections"]
-
-
 def test_a_verdict_is_listed_explained_reversed_and_reversed_again(world, new_home):
     good = world.keeps_ham_in
     for number in range(25):
@@ -45,11 +40,11 @@ def test_a_verdict_is_listed_explained_reversed_and_reversed_again(world, new_ho
 
     home.run("mark", "ham", junked["id"])
     home.run("run", "--once")
-    assert (spam in world.contents(good), spam in world.contents("junk"), totals(home)) == (True, False, (26, 25, 1))
+    assert (spam in world.contents(good), spam in world.contents("junk"), home.labels()) == (True, False, (26, 25, 1))
     assert home.json("history")[1] == junked | {"folder": kept["folder"]}
     home.run("mark", "spam", junked["id"])
     home.run("run", "--once")
-    assert (spam in world.contents(good), spam in world.contents("junk"), totals(home)) == (False, True, (25, 26, 0))
+    assert (spam in world.contents(good), spam in world.contents("junk"), home.labels()) == (False, True, (25, 26, 0))
 
     world.move(ham, good, "junk", read=True)
     world.delete(spam, "junk")
@@ -69,7 +64,7 @@ def test_mark_takes_paths_and_moves_only_the_mailboxs_own_mail(maildir_home, mai
     assert filed.read_bytes() == raw
     deliver(maildir, letter("spam"))
     daemon.wait_for("-> .Junk/")
-    assert totals(maildir_home) == (25, 26, 0)
+    assert maildir_home.labels() == (25, 26, 0)
 
 
 def test_mail_that_was_only_there_is_not_called_labelled(maildir_home, maildir):
@@ -123,5 +118,5 @@ def test_undo_spares_a_later_correction_and_outlives_a_folder(maildir_home, mail
     said = page.post("/undo", data={"done": 1}, follow_redirects=True).text
     assert (said.count("corrected again"), "Undone." in said) == (1, False)
     assert set(raws) <= {path.read_bytes() for path in mail_in(maildir)}
-    assert totals(maildir_home)[:2] == (27, 25)  # the archived one, and the rescue
+    assert maildir_home.labels()[:2] == (27, 25)  # the archived one, and the rescue
     assert page.get("/message/000000000000").status_code == 404

@@ -10,7 +10,8 @@ from postgres import sql
 from spamwatch.ledger import history
 from spamwatch.ledger.history import Event
 from spamwatch.ledger.ledger import Ledger
-from spamwatch.ledger.postgres import Postgres, SharedTables
+from spamwatch.ledger.postgres import Postgres
+from spamwatch.ledger.shared import SharedTables
 from spamwatch.rules.labels import Entry, Origin
 
 DIGESTS = [bytes([number]) * 16 for number in range(12)]

@@ -1,7 +1,10 @@
 """Only what the reader sees is the sender's prose."""
 
+import random
+
 import pytest
 
+from spamwatch.mail import html
 from spamwatch.mail.message import parse
 from spamwatch.mail.tokens import spell_out
 
@@ -100,3 +103,14 @@ def test_an_attached_message_is_shown_but_gives_no_tokens():
 def test_tags_that_the_parser_would_reopen_without_end_are_cut_short():
     message = page("".join(f"<p><b x={number}>word" for number in range(5000)))
     assert (message.contents.limit, len(message.text.split()) < 100) == ("too many HTML tags", True)
+
+
+def test_a_page_that_is_spared_the_walk_hides_nothing(monkeypatch):
+    chance = random.Random(0)
+    styles = ["color:#fff", "color:#123", "background:#123", "background:#000", "background:url(a)", "color:red"]
+    styles += ["font-size:.4em", "font-size:9px", "font-size:3px", "color:transparent", "visibility:visible"]
+    pages = ["".join(f"<div style='{style}'>word " for style in chance.choices(styles, k=3)) for _ in range(500)]
+    quick = [html.read_html(page, 99) for page in pages]
+    monkeypatch.setattr(html, "_may_hide", lambda styles: True)
+    assert quick == [html.read_html(page, 99) for page in pages]
+    assert {page.hidden_words for page in quick} == {0, 1, 2, 3}

@@ -1,9 +1,11 @@
+import random
 from zlib import crc32
 
 import pytest
 from support import SAMPLES
 
 from spamwatch.mail import TOKENIZER
+from spamwatch.mail.folding import fold
 from spamwatch.mail.message import parse
 from spamwatch.mail.tokens import spell_out, tokenize
 
@@ -97,3 +99,11 @@ def test_real_languages_lose_nothing(text):
 
 def test_russian_with_latin_letters_in_it_reads_as_russian():
     assert {"скидки", "сегодня", "а"} <= words("cкидки ceгoдня а завтра")
+
+
+def test_the_quick_way_with_signs_folds_as_the_full_one():
+    chance = random.Random(0)
+    signs = [chr(code) for code in (*range(0xA0, 0xC0), 0x34F, *range(0x2000, 0x2070), 0x20AC, 0x2122, 0xFEFF, 0xFFFD)]
+    for _ in range(2000):
+        text = "".join(chance.choice(chance.choice([signs, "ab' "])) for _ in range(12))
+        assert fold(text).split() == fold(f"{text} ß").split()[:-1]

@@ -207,7 +207,7 @@ def test_junked_mail_is_announced_again_after_a_delivery_that_was_under_way(new_
     mailbox = home.mailbox()
     with selectors.DefaultSelector() as selector:
         events = FileEvents(selector)
-        sweeper = Sweeper(mailbox, mailbox.store, events, Agenda())
+        sweeper = Sweeper(mailbox, mailbox.store, events, Agenda(), lambda: None, 1)
         sweeper.sweep()
         os.utime(maildir / "cur", (5, 5))
         sweeper.on_file(str(maildir / "new"), "another")

@@ -30,7 +30,7 @@ from spamwatch.daemon.turn import Turn
 from spamwatch.mail.message import parse
 from spamwatch.mailbox import changes
 from spamwatch.mailbox.folders import refresh_folders
-from spamwatch.mailbox.mailbox import find_mailboxes
+from spamwatch.mailbox.inventory import find_mailboxes
 from spamwatch.mailbox.setup import set_up
 from spamwatch.mailbox.tracker import Tracker
 from spamwatch.rules.labels import BY_USER

@@ -58,14 +58,3 @@ def spamc(spamd_socket):
 @pytest.fixture
 def free_port():
     return _free_port()
-
-
-@pytest.fixture
-def labels():
-    """Gives a home's numbers of ham, spam and corrections that came from the user."""
-
-    def count(home):
-        status = home.status()
-        return status["ham"], status["spam"], status["corrections"]
-
-    return count

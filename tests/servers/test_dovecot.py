@@ -14,20 +14,20 @@ def catch_up(imap):
 
 
 @pytest.mark.parametrize("how", ["MOVE", "COPY"])
-def test_spam_that_is_dragged_back_stays_and_is_learnt(dovecot, imap, server_home, labels, how):
+def test_spam_that_is_dragged_back_stays_and_is_learnt(dovecot, imap, server_home, how):
     daemon = server_home.start()
     ham, spam = letter("ham"), letter("spam")
     dovecot.deliver(ham)
     dovecot.deliver(spam)
     imap.wait_for("Junk", spam)
     wait_until(lambda: (imap.copies(ham), imap.copies(spam)) == ({"INBOX": 1}, {"Junk": 1}))
-    assert labels(server_home) == (25, 25, 0)
+    assert server_home.labels() == (25, 25, 0)
 
     imap.drag(spam, "Junk", "INBOX", how)
     daemon.wait_for("learnt ham")
     catch_up(imap)
     assert imap.copies(spam) == {"INBOX": 1}
-    assert labels(server_home) == (26, 25, 1)
+    assert server_home.labels() == (26, 25, 1)
     assert server_home.verdict(spam) == "ham"
 
 
@@ -70,20 +70,20 @@ def test_junked_mail_leaves_no_ghost_in_a_quiet_inbox(dovecot, imap, server_home
     wait_until(lambda: not imap.find("INBOX", spam), "for the inbox to lose it", 15)
 
 
-def test_junk_to_trash_teaches_nothing_and_trash_to_inbox_rescues(dovecot, imap, server_home, labels):
+def test_junk_to_trash_teaches_nothing_and_trash_to_inbox_rescues(dovecot, imap, server_home):
     daemon = server_home.start()
     spam = letter("spam")
     dovecot.deliver(spam)
     imap.move(spam, "Junk", "Trash")
     catch_up(imap)
     assert imap.copies(spam) == {"Trash": 1}
-    assert labels(server_home) == (25, 25, 0)
+    assert server_home.labels() == (25, 25, 0)
 
     imap.move(spam, "Trash", "INBOX")
     daemon.wait_for("learnt ham")
     catch_up(imap)
     assert imap.copies(spam) == {"INBOX": 1}
-    assert labels(server_home) == (26, 25, 1)
+    assert server_home.labels() == (26, 25, 1)
 
 
 LAZY = "mail_plugins = lazy_expunge\nplugin {\n  lazy_expunge = Poistetut\n}\n"
@@ -92,42 +92,42 @@ AUTO_JUNK = "namespace inbox {\n  inbox = yes\n  mailbox Junk {\n    auto = crea
 
 
 @pytest.mark.parametrize("dovecot", [LAZY], ids=["lazy_expunge"], indirect=True)
-def test_what_lazy_expunge_keeps_teaches_nothing_and_hides_no_move(dovecot, imap, server_home, labels):
+def test_what_lazy_expunge_keeps_teaches_nothing_and_hides_no_move(dovecot, imap, server_home):
     server_home.start()
     for number in range(12):
         imap.delete("Junk", letter("spam", number))
     catch_up(imap)
     assert imap.find("Poistetut", letter("spam", 0))
-    assert labels(server_home) == (25, 25, 0)
+    assert server_home.labels() == (25, 25, 0)
     imap.drag(letter("spam", 20), "Junk", "INBOX", "COPY")
     imap.drag(letter("ham", 20), "INBOX", "Junk", "COPY")
-    wait_until(lambda: labels(server_home) == (25, 25, 2))
+    wait_until(lambda: server_home.labels() == (25, 25, 2))
 
 
 @pytest.mark.parametrize("dovecot", [AUTO_JUNK], ids=["auto=create"], indirect=True)
 @pytest.mark.parametrize("name", ["Old", "Archive.Old"])
-def test_renaming_junk_teaches_nothing(dovecot, imap, server_home, labels, name):
+def test_renaming_junk_teaches_nothing(dovecot, imap, server_home, name):
     server_home.start()
     imap.rename("Junk", name)
     catch_up(imap)
     server_home.run("retrain")
-    assert labels(server_home) == (25, 25, 0)
+    assert server_home.labels() == (25, 25, 0)
 
 
 @pytest.mark.parametrize(
     "dovecot", [ZLIB % name for name in ("gz", "bz2", "zstd")], ids=["gz", "bz2", "zstd"], indirect=True
 )
-def test_mail_that_dovecot_compresses_is_judged_and_learnt(dovecot, imap, server_home, labels):
+def test_mail_that_dovecot_compresses_is_judged_and_learnt(dovecot, imap, server_home):
     daemon = server_home.start()
     dovecot.deliver(spam := letter("spam"))
     assert imap.fetch("Junk", spam).endswith(spam)
     assert sum(b"Subject" not in path.read_bytes() for path in mail_in(dovecot.maildir / ".Junk")) == 1
     imap.move(spam, "Junk", "INBOX")
     daemon.wait_for("learnt ham")
-    assert labels(server_home) == (26, 25, 1)
+    assert server_home.labels() == (26, 25, 1)
 
 
-def test_the_last_act_wins_among_junk_and_an_archive(dovecot, imap, server_home, labels):
+def test_the_last_act_wins_among_junk_and_an_archive(dovecot, imap, server_home):
     imap.create("Archive")
     server_home.start()
     dovecot.deliver(ham := letter("ham"))
@@ -136,13 +136,13 @@ def test_the_last_act_wins_among_junk_and_an_archive(dovecot, imap, server_home,
     imap.copy(ham, "INBOX", "Archive")
     imap.move(ham, "INBOX", "Junk")
     imap.move(spam, "Junk", "Archive")
-    wait_until(lambda: labels(server_home) == (26, 26, 2))
+    wait_until(lambda: server_home.labels() == (26, 26, 2))
     imap.move(spam, "Archive", "Junk")
-    wait_until(lambda: labels(server_home) == (25, 27, 1))
+    wait_until(lambda: server_home.labels() == (25, 27, 1))
 
 
 @pytest.mark.parametrize("steps", [("append", "delete"), ("delete", "append")], ids="-then-".join)
-def test_a_rescue_by_append_holds_whichever_half_comes_first(dovecot, imap, server_home, labels, steps):
+def test_a_rescue_by_append_holds_whichever_half_comes_first(dovecot, imap, server_home, steps):
     daemon = server_home.start()
     dovecot.deliver(spam := letter("spam"))
     stored = imap.fetch("Junk", spam)
@@ -150,4 +150,4 @@ def test_a_rescue_by_append_holds_whichever_half_comes_first(dovecot, imap, serv
         imap.append("INBOX", stored) if step == "append" else imap.delete("Junk", spam)
         catch_up(imap)
     daemon.wait_for("learnt ham")
-    assert (imap.copies(spam), labels(server_home)) == ({"INBOX": 1}, (26, 25, 1))
+    assert (imap.copies(spam), server_home.labels()) == ({"INBOX": 1}, (26, 25, 1))

@@ -63,7 +63,7 @@ def laptop(dovecot, tmp_path):
 
 
 @pytest.mark.parametrize("order", [("INBOX", "Junk"), ("Junk", "INBOX")], ids="-then-".join)
-def test_junking_syncs_up_and_a_rescue_syncs_down(dovecot, imap, laptop, new_home, labels, order):
+def test_junking_syncs_up_and_a_rescue_syncs_down(dovecot, imap, laptop, new_home, order):
     home = new_home().init("--maildir", laptop.path)
     home.configure("block: [blocked.example]")
     home.run("retrain")
@@ -85,7 +85,7 @@ def test_junking_syncs_up_and_a_rescue_syncs_down(dovecot, imap, laptop, new_hom
     sync()
     assert imap.copies(spam) == laptop.copies(spam) == {"Junk": 1}
     assert imap.copies(ham) == laptop.copies(ham) == {"INBOX": 1}
-    assert labels(home) == (25, 25, 0)
+    assert home.labels() == (25, 25, 0)
 
     imap.move(spam, "Junk", "INBOX")
     sync()
@@ -93,10 +93,10 @@ def test_junking_syncs_up_and_a_rescue_syncs_down(dovecot, imap, laptop, new_hom
     junk_one(letter("spam", From="marker@blocked.example"))  # by now it has dealt with all that came before
     sync()
     assert imap.copies(spam) == laptop.copies(spam) == {"INBOX": 1}
-    assert labels(home) == (26, 25, 1)
+    assert home.labels() == (26, 25, 1)
 
 
-def test_a_placeholder_neither_moves_nor_teaches(dovecot, imap, laptop, new_home, labels):
+def test_a_placeholder_neither_moves_nor_teaches(dovecot, imap, laptop, new_home):
     padding = "cheap pills casino bonus jackpot\n" * 8000
     old, large = (letter("spam", From="x@blocked.example", body=padding) for _ in range(2))
     imitation = letter("spam", From="x@blocked.example", Subject="[placeholder] cash")
@@ -113,7 +113,7 @@ def test_a_placeholder_neither_moves_nor_teaches(dovecot, imap, laptop, new_home
     assert imap.copies(imitation) == {"Junk": 1}
     assert imap.copies(large) == {"INBOX": 1}
     assert imap.fetch("INBOX", large).endswith(large)
-    assert labels(home) == (25, 25, 0)
+    assert home.labels() == (25, 25, 0)
 
     [stub] = (path for path in mail_in(laptop.path / "INBOX") if b"MaxSize" in path.read_bytes())
     stub.rename(laptop.path / "INBOX/cur" / f"{stub.name.partition(':')[0]}:2,F")

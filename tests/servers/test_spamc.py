@@ -11,7 +11,7 @@ def without_verdict(marked):
     return re.sub(rb"(?m)^X-Spam-.*\n", b"", marked)
 
 
-def test_every_way_of_asking_gets_the_verdict(home, spamc, spamd_socket, labels):
+def test_every_way_of_asking_gets_the_verdict(home, spamc, spamd_socket):
     home.start("--spamd", spamd_socket)
     ham, spam = letter("ham"), letter("spam")
     assert spamc("-K") == b"SPAMD/1.5 0\n"
@@ -40,7 +40,7 @@ def test_every_way_of_asking_gets_the_verdict(home, spamc, spamd_socket, labels)
 
     large = letter("spam", body="cheap pills casino bonus jackpot\n" * 20_000)
     assert without_verdict(marked := spamc("-s", "1000000", stdin=large)) == large != marked
-    assert labels(home) == (25, 25, 0)
+    assert home.labels() == (25, 25, 0)
 
 
 def test_a_compressed_request_gets_the_same_answer(home, spamc, spamd_socket):
@@ -50,24 +50,24 @@ def test_a_compressed_request_gets_the_same_answer(home, spamc, spamd_socket):
         assert spamc("-z", "-R", stdin=raw) == spamc("-R", stdin=raw)
 
 
-def test_learning_and_forgetting(home, spamc, spamd_socket, labels):
+def test_learning_and_forgetting(home, spamc, spamd_socket):
     home.start("--spamd", spamd_socket)
     looks_good, looks_bad = letter("ham"), letter("spam")
     assert b"successfully" in spamc("-L", "spam", stdin=looks_good)
     assert b"successfully" in spamc("-L", "ham", stdin=looks_bad)
-    assert labels(home)[:2] == (26, 26)
+    assert home.labels()[:2] == (26, 26)
     assert spamc("-y", stdin=looks_good) == b"SPAMWATCH_SPAM"
     assert spamc("-y", stdin=looks_bad) == b"SPAMWATCH_HAM"
 
     assert b"successfully" in spamc("-L", "forget", stdin=looks_good)
-    assert labels(home)[:2] == (26, 25)
+    assert home.labels()[:2] == (26, 25)
     assert b"labelled" not in spamc("-R", stdin=looks_good)
 
 
-def test_a_bare_port_answers_but_cannot_be_taught(home, spamc, free_port, labels):
+def test_a_bare_port_answers_but_cannot_be_taught(home, spamc, free_port):
     home.start("--spamd", free_port)
     spam = letter("spam")
     assert spamc("-y", stdin=spam, port=free_port) == b"SPAMWATCH_SPAM"
     # spamc ignores the code in a reply to TELL. It reports a failure only if the reply ends with no blank line.
     spamc("-L", "ham", stdin=spam, port=free_port, code=EX_IOERR)
-    assert labels(home) == (25, 25, 0)
+    assert home.labels() == (25, 25, 0)

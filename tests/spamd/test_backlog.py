@@ -7,7 +7,7 @@ from spamwatch import config
 from spamwatch.daemon import backlog
 from spamwatch.daemon.metrics import Tally
 from spamwatch.daemon.users import ServedUser
-from spamwatch.mailbox.mailbox import find_mailboxes
+from spamwatch.mailbox.inventory import find_mailboxes
 from spamwatch.spamd.commands import Commands
 from spamwatch.spamd.protocol import Receiver
 

@@ -1,0 +1,47 @@
+"""Which mailboxes there are: those of the config's stores or, with no folders, those that have been taught."""
+
+import os
+from contextlib import suppress
+
+from spamwatch.config import Config
+from spamwatch.errors import DatabaseAwayError, SpamwatchError
+from spamwatch.mailbox.mailbox import Mailbox, Site
+from spamwatch.mailbox.sharing import database_of
+from spamwatch.rules.names import Names, is_fit
+from spamwatch.stores.absent import NoFolders
+from spamwatch.stores.discovery import find_stores, is_pattern
+
+
+def find_mailboxes(config: Config, wanted: str | None = None, *, writable: bool, create: bool = False) -> list[Mailbox]:
+    """Every mailbox of the config, or the one that is wanted. Only a host with no folders can `create` that."""
+    stores = find_stores(config) if config.folders else dict.fromkeys(_users(config, wanted), NoFolders())
+    if config.maildir and not stores and not is_pattern(config.maildir):
+        raise SpamwatchError(f"{config.maildir}: not a Maildir; it has neither cur/ nor INBOX/cur/")
+    site = Site(config, stores.keys())
+    if wanted is not None:
+        names = Names(stores)
+        if not (name := names.match(wanted) or (create and not config.folders and names.new(wanted))):
+            raise SpamwatchError(f"no mailbox is named {wanted}; `spamwatch status` lists them")
+        stores = {name: stores.get(name, NoFolders())}
+    return [Mailbox(name, store, config, site, writable=writable) for name, store in stores.items()]
+
+
+def why_no_mailbox(config: Config) -> str:
+    return f"{config.maildir} matches no Maildir yet" if config.folders else "no user has taught it anything yet"
+
+
+def users_in_state(config: Config) -> list[str]:
+    """The mailboxes that a host with no folders has a ledger or a model of."""
+    with suppress(FileNotFoundError):
+        return list(filter(is_fit, os.listdir(config.state / "mailboxes")))
+    return []
+
+
+def _users(config: Config, wanted: str | None) -> list[str]:
+    users = users_in_state(config)
+    try:
+        users += database_of(config).names() if config.database else ()
+    except DatabaseAwayError:
+        if wanted is None or not Names(users).match(wanted):
+            raise
+    return sorted(users)
