@@ -26,7 +26,8 @@ _SMALLEST_STEP = 0.01
 _USUAL_OF = 10  # examples in the moving average of a class's margins
 _SETTLED = 5.0  # an example this far on its own side has nothing to teach, and is not visited again
 _APART = 0.5  # how far a view learns from its own mistakes, not the sum's; 0 ranked 10% worse, and 1 about 5%
-_SMALLEST_RATIO = 0.25  # smaller ones would double the model for no gain; at 0.4, more spam is missed
+# Smaller ratios are dropped, by the number of examples. A large model halves at no cost, but a young one needs them.
+_SMALLEST_RATIO = (2000, 5000), (0.1, 0.25)
 _INSIST_MARGIN = 1.5  # how far past the cut a correction is pushed, so that its near copies get past too
 _MOST_INSISTED = 20  # counts; two corrections that contradict each other would otherwise outbid all other mail
 
@@ -163,6 +164,6 @@ class _Counts:
 
     def weights(self) -> Weights:
         ratios = np.log(self._table.imag / self._table.real)
-        matters = (np.abs(ratios) >= _SMALLEST_RATIO).nonzero()[0]
+        matters = (np.abs(ratios) >= np.interp(len(self._examples), *_SMALLEST_RATIO)).nonzero()[0]
         matters = matters[self._vocabulary[matters].argsort(kind="stable")]
         return Weights.build(self._vocabulary[matters], _weights(ratios[matters]), self._pooled)
