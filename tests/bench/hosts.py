@@ -33,7 +33,7 @@ from spamwatch.rules.labels import Act, Lesson
 from spamwatch.stores.absent import NoFolders
 
 MAILBOXES = int(os.environ.get("MAILBOXES", 10_000))
-CHECKS = 3000
+CHECKS = 300  # in one turn; the machine's speed drifts
 
 
 class Scorer(Home):
@@ -57,8 +57,8 @@ def compare(title, corpus, scorers, users):
     chance = random.Random(0)
     for clients in (1, 20):
         rates = [[], []]
-        for turn in range(3):
-            asked = [(chance.choice(users), raw) for _, _, raw in copies(corpus, CHECKS, f"{title}{clients}x{turn}")]
+        for turn in range(40):
+            asked = [(chance.choice(users), raw) for _, _, raw in copies(chance.sample(corpus, CHECKS), CHECKS, f"{title}{clients}x{turn}")]
             for scorer, its in zip(scorers, rates, strict=True):
                 with ThreadPoolExecutor(clients) as pool:
                     start = time.perf_counter()
@@ -135,7 +135,7 @@ def site(corpus, root, server):
         row("statements for a CHECK", statements(lambda n: hosts[0].check(users[n], mail[n]), min(1000, MAILBOXES)))
         row("the database's CPU for 1,000 CHECKs", f"{database_seconds() - before:.2f} s")
         told = statements(lambda n: hosts[0].tell(users[n], "spam", mail[n]), 100)
-        row("statements for a TELL, its training and 3 copies", told)
+        row("statements for a TELL and what follows", told)
         delays, peak = [], 0
         for number in range(0, MAILBOXES, MAILBOXES // 20):
             copy = hosts[1].path / "state/mailboxes" / users[number] / "model"

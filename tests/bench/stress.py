@@ -86,7 +86,7 @@ def host(corpus, root):
 def crowd(corpus, root):
     boxes = [root / f"vmail/example.org/user{number}" for number in range(3000)]
     for box in boxes:
-        for name in ("cur", "new", "tmp"):
+        for name in ("cur", "new", "tmp", ".Junk/cur", ".Junk/new", ".Junk/tmp"):
             (box / name).mkdir(parents=True)
     home = Home(root / "crowd", "--maildir", root / "vmail/*/*")
     with (home.path / "spamwatch.yaml").open("a") as config:
