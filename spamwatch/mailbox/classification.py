@@ -6,8 +6,8 @@ from typing import NamedTuple
 from spamwatch.batch.reader import load_reader, read_batch, source_batches
 from spamwatch.batch.workers import spread
 from spamwatch.ledger.models import Model
+from spamwatch.mailbox.delivery import judge_anyhow
 from spamwatch.mailbox.mailbox import Mailbox
-from spamwatch.mailbox.verdicts import judge_all
 from spamwatch.stores.imports import Source
 from spamwatch.stores.store import Skipped
 
@@ -23,7 +23,7 @@ def classify(mailbox: Mailbox, model: Model, sources: Iterable[Source]) -> Itera
 
     def work(batch: list[Source]) -> Classified:
         named, skipped = read_batch(model, batch)
-        judgements = judge_all([one.reading for one in named], model, mailbox.config, mailbox.ledger)
+        judgements = judge_anyhow([one.reading for one in named], model, mailbox.config, mailbox)
         rows = [
             (source.shown, in_mbox, str(judgement.verdict), judgement.score, reading.limit)
             for (source, in_mbox, _, reading), judgement in zip(named, judgements, strict=True)

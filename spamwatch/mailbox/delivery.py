@@ -1,5 +1,6 @@
 """A verdict before delivery, for `filter` and spamd, on SpamAssassin's scale."""
 
+from collections.abc import Sequence
 from math import floor, inf
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from spamwatch.ledger.models import Model
 from spamwatch.mail.marking import REQUIRED
 from spamwatch.mailbox.mailbox import Mailbox
 from spamwatch.mailbox.verdicts import Judged, cut_of, judge_all, judge_without_ledger, record
+from spamwatch.rules.roles import Role
 from spamwatch.rules.verdict import Judgement
 
 
@@ -24,12 +26,17 @@ class Check(NamedTuple):
         return Judged("(before delivery)", self.reading, self.judgement, before_delivery=True)
 
 
+def judge_anyhow(readings: Sequence[Reading], model: Model, config: Config, mailbox: Mailbox | None) -> list[Judgement]:
+    """With the mailbox's labels, unless the database is away."""
+    try:
+        return judge_all(readings, model, config, mailbox.ledger if mailbox else None)
+    except DatabaseAwayError:
+        return judge_without_ledger(readings, model, config)
+
+
 def check(raw: bytes, model: Model, config: Config, mailbox: Mailbox | None) -> Check:
     reading = read_one(raw, model)
-    try:
-        [judgement] = judge_all([reading], model, config, mailbox.ledger if mailbox else None)
-    except DatabaseAwayError:
-        [judgement] = judge_without_ledger([reading], model, config)
+    [judgement] = judge_anyhow([reading], model, config, mailbox)
     cut = cut_of(model, config)
     # A shift, not a ratio: with a low cut, a ratio would lift doubtful mail to where servers reject it outright.
     points = judgement.score - cut + REQUIRED if cut < inf else 0
@@ -42,6 +49,10 @@ def check_and_record(raw: bytes, mailbox: Mailbox) -> Check:
     if mailbox.name not in mailbox.site.names:
         return check(raw, mailbox.site.model() or Model(), mailbox.config, None)
     result = check(raw, mailbox.model(), mailbox.config, mailbox)
-    with mailbox.ledger.transaction():
-        record(mailbox.ledger, [result.judged])
+    try:
+        with mailbox.ledger.transaction():
+            record(mailbox.ledger, [result.judged])
+    except DatabaseAwayError:
+        if mailbox.store.inbox.role is Role.DROP:  # in a mail account, delivery to Junk is never a label
+            raise
     return result

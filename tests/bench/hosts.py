@@ -58,7 +58,10 @@ def compare(title, corpus, scorers, users):
     for clients in (1, 20):
         rates = [[], []]
         for turn in range(40):
-            asked = [(chance.choice(users), raw) for _, _, raw in copies(chance.sample(corpus, CHECKS), CHECKS, f"{title}{clients}x{turn}")]
+            asked = [
+                (chance.choice(users), raw)
+                for _, _, raw in copies(chance.sample(corpus, CHECKS), CHECKS, f"{title}{clients}x{turn}")
+            ]
             for scorer, its in zip(scorers, rates, strict=True):
                 with ThreadPoolExecutor(clients) as pool:
                     start = time.perf_counter()

@@ -109,6 +109,8 @@ def test_hosts_judge_while_the_database_is_away_and_recover(new_scorer, new_stor
     else:
         own_server.crash()
         mx.daemons[0].stop()
+        assert mx.verdict(letter("spam"), "--mailbox", ANN) == "spam"
+        assert mx.run("filter", "--mailbox", ANN, stdin=letter("spam")).out.startswith("X-Spam-Flag: YES")
         mx.start()
         while_away()
         own_server.start()
@@ -289,6 +291,14 @@ def test_a_copy_whose_original_leaves_while_the_database_is_away_is_learnt_after
     daemon.wait_for("mail stays where it is")
     own_server.start()
     daemon.wait_for("learnt spam")
+
+
+def test_filter_gives_plain_folders_no_verdict_that_it_cannot_record(home, own_server):
+    home.configure(f"database: {own_server.url()}")
+    home.run("retrain")
+    own_server.crash()
+    done = home.run("filter", stdin=(raw := letter("spam")))
+    assert (done.stdout, "database is away" in done.err) == (raw, True)
 
 
 def test_only_the_store_lets_a_verdict_expire(new_store, new_scorer, database):
