@@ -90,12 +90,12 @@ WITHOUT = [(), ("MOVE",), ("IDLE",), ("CONDSTORE",), ("SPECIAL-USE",), ("MOVE", 
 
 
 @pytest.mark.parametrize("server", [{"without": names} for names in WITHOUT], ids=map("-".join, WITHOUT), indirect=True)
-def test_spam_moves_as_it_is_and_moves_teach(account, user, labels):
+def test_spam_moves_as_it_is_and_moves_teach(account, user):
     old = user.put(letter("spam"))
     user.client.select_folder("INBOX")
     user.client.delete_messages(user.uid(letter("ham", 0), "INBOX"))  # and not expunged
     home = account()
-    assert labels(home) == (25, 25, 0)
+    assert home.labels() == (25, 25, 0)
     daemon = home.start()
     ham, spam = user.put(letter("ham")), user.put(letter("spam"), flags=["Work"], date=datetime(2026, 5, 4, 3, 2, 1))
     daemon.wait_for("-> Junk/")
@@ -111,7 +111,7 @@ def test_spam_moves_as_it_is_and_moves_teach(account, user, labels):
 
     user.move(spam, "Junk", "INBOX")
     user.move(ham, "INBOX", "Junk")
-    wait_until(lambda: labels(home) == (26, 26, 2), daemon.log, 60)
+    wait_until(lambda: home.labels() == (26, 26, 2), daemon.log, 60)
     assert (daemon.stop(), spam in user.contents("INBOX")) == (0, True)
     for path in home.path.rglob("*"):
         assert path.is_dir() or not any(text in path.read_bytes() for text in (b"s3cr", b"lottery"))
