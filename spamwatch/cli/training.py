@@ -47,10 +47,20 @@ def retrain(ham: tuple[str, ...], spam: tuple[str, ...], wanted: str | None) -> 
     if len(mailboxes) == 1:
         options.for_each(mailboxes, lambda mailbox: retrain_one(mailbox, {HAM: ham, SPAM: spam}))
     else:
-        from spamwatch.mailbox.retrain import retrain_each
+        _retrain_many(mailboxes)
 
-        reports = retrain_each(mailboxes)
-        options.for_each(mailboxes, lambda mailbox: _show(mailbox, next(reports), f"[{mailbox.name}] "))
+
+def _retrain_many(mailboxes: Sequence["Mailbox"]) -> None:
+    from spamwatch.mailbox.retrain import retrain_each
+
+    failed = False
+    for mailbox, report in zip(mailboxes, retrain_each(mailboxes), strict=True):
+        if isinstance(report, SpamwatchError):
+            options.complain(str(report))
+            failed = True
+        else:
+            _show(mailbox, report, f"[{mailbox.name}] ")
+    sys.exit(failed)
 
 
 def retrain_one(mailbox: "Mailbox", named: Mapping[Label, Sequence[str]] | None = None) -> None:
@@ -61,9 +71,7 @@ def retrain_one(mailbox: "Mailbox", named: Mapping[Label, Sequence[str]] | None 
     _show(mailbox, report)
 
 
-def _show(mailbox: "Mailbox", report: "Report | SpamwatchError", prefix: str = "") -> None:
-    if isinstance(report, SpamwatchError):
-        raise report
+def _show(mailbox: "Mailbox", report: "Report", prefix: str = "") -> None:
     say(*(prefix + line for line in _summary(mailbox, report)))
     for cause in report.left[:_MOST_LISTED]:
         options.complain(f"not read: {cause}")

@@ -110,7 +110,7 @@ class Watched:
 
     def find_strictly(self, user: str | None) -> ServedMailbox | ServedAccount | None:
         if user is None:
-            return self._wake(next(iter(self._all()))) if len(self._own_names) == 1 else None
+            return self._wake(next(iter(served))) if len(served := self._all()) == 1 else None
         return self._wake(self._names.match(user) or "")
 
     def _wake(self, name: str) -> ServedMailbox | ServedAccount | None:

@@ -41,8 +41,10 @@ def test_the_daemon_marks_and_records_as_filter_itself_would(home):
     assert b"X-Spam-Flag: YES" in home.run("filter", stdin=letter("ham")).stdout
 
 
-def test_one_of_many_mailboxes_must_be_named(new_home, tmp_path):
-    for user in ("ann", "bob"):
+@pytest.mark.sqlite
+@pytest.mark.parametrize("other", ["ann", "Bob"])
+def test_one_of_many_mailboxes_must_be_named(new_home, tmp_path, other):
+    for user in (other, "bob"):
         fill_maildir(tmp_path / "vmail" / user, each=1)
     host = new_home().init("--maildir", tmp_path / "vmail/*")
     daemon = host.start()

@@ -1,9 +1,13 @@
 """One daemon for many Maildirs."""
 
+import os
 import shutil
 
 import pytest
 from support import deliver, fill_maildir, letter, mail_in, make_maildir, wait_until
+
+from spamwatch import cli
+from spamwatch.errors import SpamwatchError
 
 
 @pytest.fixture
@@ -134,3 +138,14 @@ def test_many_mailboxes_are_retrained_at_once_and_a_fault_stops_only_its_own(new
     assert "user2/ledger.sqlite: the ledger is damaged" in done.err
     learnt = [line.split(" and")[0] for line in done.out.splitlines() if "Learnt" in line]
     assert learnt == [f"[user{number}] Learnt {number + 1} ham" for number in (0, 1, 3, 4, 5)]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity") or len(os.sched_getaffinity(0)) < 2, reason="needs workers")
+def test_a_worker_that_is_killed_ends_a_retrain_with_its_cause(new_home, tmp_path, monkeypatch):
+    for number in range(4):
+        make_maildir(tmp_path / f"vmail/user{number}")
+    host = new_home().init("--maildir", tmp_path / "vmail/*")
+    monkeypatch.setattr("spamwatch.mailbox.retrain.retrain", lambda mailbox: os._exit(9))
+    with pytest.raises(SpamwatchError, match="a worker process was killed"):
+        cli.spamwatch(["--config", str(host.config), "retrain"], standalone_mode=False)
