@@ -118,7 +118,7 @@ def filter_command(wanted: str | None) -> None:
     """Add X-Spam headers to a message in a pipe."""
     import shutil
 
-    from spamwatch.mail import MAX_SIZE
+    from spamwatch.mail import MAX_SIZE, UTF16_MARKS
 
     raw = click.get_current_context().obj or b""
     output = raw = raw + sys.stdin.buffer.read(MAX_SIZE + 1 - len(raw))
@@ -128,7 +128,7 @@ def filter_command(wanted: str | None) -> None:
 
         if unknown := click.get_current_context().args:
             raise SpamwatchError(f"filter does not take {unknown[0]}")
-        if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
+        if raw.startswith(UTF16_MARKS):
             raise SpamwatchError("headers cannot be added to UTF-16")
         result = check_and_record(raw, options.one_mailbox(wanted, writable=True, create=True))
         output = b"".join(mark(raw, result.points))

@@ -2,3 +2,4 @@
 
 MAX_SIZE = 100 * 1024 * 1024  # bytes of one message that are read
 TOKENIZER = 2  # the version of the tokens
+UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")

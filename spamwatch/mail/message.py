@@ -4,7 +4,7 @@ import re
 from hashlib import sha256
 from typing import NamedTuple
 
-from spamwatch.mail import MAX_SIZE
+from spamwatch.mail import MAX_SIZE, UTF16_MARKS
 from spamwatch.mail.authentication import results
 from spamwatch.mail.headers import Headers, header_text, raw_bytes
 from spamwatch.mail.identity import Identity
@@ -37,7 +37,7 @@ class Message(NamedTuple):
 
 
 def parse(raw: bytes) -> Message:
-    is_utf16 = raw.startswith((b"\xff\xfe", b"\xfe\xff"))
+    is_utf16 = raw.startswith(UTF16_MARKS)
     limit = _MAX_UTF16 if is_utf16 else MAX_SIZE
     too_large = len(raw) > limit
     raw, saved_charset = raw[:limit], ""

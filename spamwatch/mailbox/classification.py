@@ -6,8 +6,8 @@ from typing import NamedTuple
 from spamwatch.batch.reader import load_reader, read_batch, source_batches
 from spamwatch.batch.workers import spread
 from spamwatch.ledger.models import Model
-from spamwatch.mailbox.delivery import judge_anyhow
 from spamwatch.mailbox.mailbox import Mailbox
+from spamwatch.mailbox.verdicts import judge_anyhow
 from spamwatch.stores.imports import Source
 from spamwatch.stores.store import Skipped
 

@@ -1,6 +1,5 @@
 """A verdict before delivery, for `filter` and spamd, on SpamAssassin's scale."""
 
-from collections.abc import Sequence
 from math import floor, inf
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from spamwatch.labels import SPAM
 from spamwatch.ledger.models import Model
 from spamwatch.mail.marking import REQUIRED
 from spamwatch.mailbox.mailbox import Mailbox
-from spamwatch.mailbox.verdicts import Judged, cut_of, judge_all, judge_without_ledger, record
+from spamwatch.mailbox.verdicts import Judged, cut_of, judge_anyhow, record
 from spamwatch.rules.roles import Role
 from spamwatch.rules.verdict import Judgement
 
@@ -24,14 +23,6 @@ class Check(NamedTuple):
     @property
     def judged(self) -> Judged:
         return Judged("(before delivery)", self.reading, self.judgement, before_delivery=True)
-
-
-def judge_anyhow(readings: Sequence[Reading], model: Model, config: Config, mailbox: Mailbox | None) -> list[Judgement]:
-    """With the mailbox's labels, unless the database is away."""
-    try:
-        return judge_all(readings, model, config, mailbox.ledger if mailbox else None)
-    except DatabaseAwayError:
-        return judge_without_ledger(readings, model, config)
 
 
 def check(raw: bytes, model: Model, config: Config, mailbox: Mailbox | None) -> Check:

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from spamwatch.batch.reader import Reading
 from spamwatch.config import Config
+from spamwatch.errors import DatabaseAwayError
 from spamwatch.labels import HAM, SPAM, Label
 from spamwatch.ledger.history import Event
 from spamwatch.ledger.ledger import Ledger
 from spamwatch.ledger.models import Model
+from spamwatch.mailbox.mailbox import Mailbox
 from spamwatch.rules.labels import Origin, with_verdict
 from spamwatch.rules.verdict import Judgement, Policy, judge, with_caution
 
@@ -24,10 +26,14 @@ def cut_of(model: Model, config: Config) -> float:
     return with_caution(model.summary.cut, config.caution)
 
 
+def _policy(model: Model, config: Config) -> Policy:
+    return Policy(cut_of(model, config), model.summary.lack, config.allow, config.block)
+
+
 def judge_all(readings: Sequence[Reading], model: Model, config: Config, ledger: Ledger | None) -> list[Judgement]:
     entries = ledger.labels.of([r.identity.digest for r in readings]) if ledger else {}
     sent = ledger.labels.sent_among([parent for r in readings for parent in r.identity.replies_to]) if ledger else set()
-    policy = Policy(cut_of(model, config), model.summary.lack, config.allow, config.block)
+    policy = _policy(model, config)
     return [
         judge(
             r.identity,
@@ -42,10 +48,18 @@ def judge_all(readings: Sequence[Reading], model: Model, config: Config, ledger:
 
 def judge_without_ledger(readings: Sequence[Reading], model: Model, config: Config) -> list[Judgement]:
     """For while the database is away. Any reply may be one to the user, so no reply is junked on its score."""
-    policy = Policy(cut_of(model, config), model.summary.lack, config.allow, config.block)
+    policy = _policy(model, config)
     return [
         judge(r.identity, r.score, policy, None, is_reply=None if r.identity.replies_to else False) for r in readings
     ]
+
+
+def judge_anyhow(readings: Sequence[Reading], model: Model, config: Config, mailbox: Mailbox | None) -> list[Judgement]:
+    """With the mailbox's labels, unless the database is away."""
+    try:
+        return judge_all(readings, model, config, mailbox.ledger if mailbox else None)
+    except DatabaseAwayError:
+        return judge_without_ledger(readings, model, config)
 
 
 def record(ledger: Ledger, judged: Sequence[Judged]) -> None:

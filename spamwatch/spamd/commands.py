@@ -9,6 +9,7 @@ from spamwatch.errors import describe
 from spamwatch.labels import HAM, SPAM, Label
 from spamwatch.ledger.models import Model
 from spamwatch.log import log
+from spamwatch.mail import UTF16_MARKS
 from spamwatch.mail.marking import REQUIRED, mark
 from spamwatch.mailbox.delivery import Check, check
 from spamwatch.mailbox.mailbox import Mailbox, Site
@@ -118,7 +119,7 @@ class FilterCommands(Commands):
     _VIA = "filter"
 
     def _vet(self, request: Request, served: Served | None, result: Check) -> None:
-        if not served or result.reading.limit or request.message.startswith((b"\xff\xfe", b"\xfe\xff")):
+        if not served or result.reading.limit or request.message.startswith(UTF16_MARKS):
             raise RefusalError("EX_TEMPFAIL", "do it yourself")
 
 
