@@ -73,10 +73,10 @@ def init(folder: Path | None, **store: str | None) -> None:
     else:
         say(f"The pattern matches {len(mailboxes)} Maildirs now. Others are noticed when they appear.")
     if settings.accounts:
-        from spamwatch.cli.training import retrain_one
+        from spamwatch.cli.training import retrain_in_turn
 
         say(f"Fetching the newest mail to learn from. If this is interrupted, `{command} retrain` goes on with it.")
-        options.for_each(mailboxes, retrain_one)
+        retrain_in_turn(mailboxes)
     say(f"Next: {command} run --dry-run, to watch what it would do with new mail; then the same without --dry-run")
 
 

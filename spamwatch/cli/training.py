@@ -29,6 +29,7 @@ _ONE_PATH = "give --ham or --spam before each path, or name their folder"
 @config_option
 def retrain(ham: tuple[str, ...], spam: tuple[str, ...], wanted: str | None) -> None:
     """Learn from the labelled folders, and from any paths given."""
+    from spamwatch.mailbox.retrain import are_best_together
     from spamwatch.mailbox.site_model import retrain_site
 
     options.refuse_extras(_ONE_PATH)
@@ -44,17 +45,17 @@ def retrain(ham: tuple[str, ...], spam: tuple[str, ...], wanted: str | None) -> 
         for cause in site.left:
             options.complain(f"not read: {cause}")
 
-    if len(mailboxes) == 1:
-        options.for_each(mailboxes, lambda mailbox: retrain_one(mailbox, {HAM: ham, SPAM: spam}))
+    if are_best_together(mailboxes):
+        _retrain_together(mailboxes)
     else:
-        _retrain_many(mailboxes)
+        retrain_in_turn(mailboxes, {HAM: ham, SPAM: spam})
 
 
-def _retrain_many(mailboxes: Sequence["Mailbox"]) -> None:
-    from spamwatch.mailbox.retrain import retrain_each
+def _retrain_together(mailboxes: Sequence["Mailbox"]) -> None:
+    from spamwatch.mailbox.retrain import retrain_together
 
     failed = False
-    for mailbox, report in zip(mailboxes, retrain_each(mailboxes), strict=True):
+    for mailbox, report in zip(mailboxes, retrain_together(mailboxes), strict=True):
         if isinstance(report, SpamwatchError):
             options.complain(str(report))
             failed = True
@@ -63,15 +64,19 @@ def _retrain_many(mailboxes: Sequence["Mailbox"]) -> None:
     sys.exit(failed)
 
 
-def retrain_one(mailbox: "Mailbox", named: Mapping[Label, Sequence[str]] | None = None) -> None:
+def retrain_in_turn(mailboxes: list["Mailbox"], named: Mapping[Label, Sequence[str]] | None = None) -> None:
     from spamwatch.mailbox import retrain
 
-    with options.progress_bar("learning") as progress:
-        report = retrain.retrain(mailbox, named, progress)
-    _show(mailbox, report)
+    def one(mailbox: "Mailbox") -> None:
+        prefix = f"[{mailbox.name}] " if len(mailboxes) > 1 else ""
+        with options.progress_bar(f"{prefix}learning") as progress:
+            report = retrain.retrain(mailbox, named, progress)
+        _show(mailbox, report, prefix)
+
+    options.for_each(mailboxes, one)
 
 
-def _show(mailbox: "Mailbox", report: "Report", prefix: str = "") -> None:
+def _show(mailbox: "Mailbox", report: "Report", prefix: str) -> None:
     say(*(prefix + line for line in _summary(mailbox, report)))
     for cause in report.left[:_MOST_LISTED]:
         options.complain(f"not read: {cause}")

@@ -21,6 +21,7 @@ from spamwatch.rules.labels import Origin
 from spamwatch.stores.imports import named_sources
 
 _NAMED = 5  # of the misplaced messages
+_MANY = 10  # mailboxes; among fewer, one often holds most of the mail, and is better off with every CPU in its turn
 
 
 @dataclass
@@ -61,8 +62,15 @@ def retrain(
     )
 
 
-def retrain_each(mailboxes: Sequence[Mailbox]) -> Iterator[Report | SpamwatchError]:
-    """On every CPU, unless a login may prompt, or a ledger that has lost its name could be taken up twice."""
+def are_best_together(mailboxes: Sequence[Mailbox]) -> bool:
+    """Not if a login may prompt, or a ledger that has lost its name could be taken up twice."""
+    return len(mailboxes) >= _MANY and not any(
+        m.store.is_remote or (m.config.folders and m.site.unowned) for m in mailboxes
+    )
+
+
+def retrain_together(mailboxes: Sequence[Mailbox]) -> Iterator[Report | SpamwatchError]:
+    """Several at once, each on one CPU."""
 
     def work(number: int) -> Report | SpamwatchError:
         try:
@@ -72,8 +80,7 @@ def retrain_each(mailboxes: Sequence[Mailbox]) -> Iterator[Report | SpamwatchErr
         finally:
             mailboxes[number].release()
 
-    in_turn = any(m.store.is_remote or (m.config.folders and m.site.unowned) for m in mailboxes)
-    return map(work, range(len(mailboxes))) if in_turn else spread(work, range(len(mailboxes)))
+    return spread(work, range(len(mailboxes)))
 
 
 def catch_up(mailbox: Mailbox) -> None:

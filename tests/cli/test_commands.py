@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support import COMMAND, deliver, letter, make_maildir, wait_until
+from support import COMMAND, deliver, fill_maildir, letter, make_maildir, wait_until
 
 
 def test_init_never_overwrites_and_leaves_nothing_after_a_mistake(new_home, tmp_path):
@@ -88,9 +88,14 @@ def test_explain_works_before_training_and_shows_words_after(empty):
     assert "casino" in empty.run("explain", "-", stdin=raw).out.partition("Towards spam")[2]
 
 
-def test_retrain_shows_a_progress_bar_on_a_terminal(empty):
+@pytest.mark.parametrize("mailboxes", [1, 3])
+def test_retrain_shows_a_progress_bar_on_a_terminal(new_home, tmp_path, mailboxes):
+    for number in range(mailboxes):
+        fill_maildir(tmp_path / f"vmail/user{number}", each=1)
+    home = new_home().init("--maildir", tmp_path / "vmail/*")
     screen, terminal = pty.openpty()
-    subprocess.run([*COMMAND, "retrain"], env=empty.fill().env | {"TERM": "xterm"}, stderr=terminal, check=True)
+    subprocess.run([*COMMAND, "retrain"], env=home.env | {"TERM": "xterm"}, stderr=terminal, check=True)
+    os.write(terminal, b"end")
     assert b"learning" in os.read(screen, 9999)
 
 
@@ -198,3 +203,10 @@ def test_piped_mail_leaves_no_file_behind(home, tmp_path):
     home.env["TMPDIR"] = str(spool)
     assert home.verdict(letter("spam")) == "spam"
     assert not list(spool.iterdir())
+
+
+@pytest.mark.parametrize("command", [["filter"], ["classify", "-"]])
+def test_a_closed_standard_input_is_an_empty_one(home, command):
+    empty = subprocess.run([*COMMAND, *command], env=home.env, input=b"", capture_output=True)
+    closed = subprocess.run(["sh", "-c", '"$@" <&-', "sh", *COMMAND, *command], env=home.env, capture_output=True)
+    assert (closed.returncode, closed.stdout, closed.stderr) == (empty.returncode, empty.stdout, empty.stderr)

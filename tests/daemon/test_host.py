@@ -6,8 +6,10 @@ import shutil
 import pytest
 from support import deliver, fill_maildir, letter, mail_in, make_maildir, wait_until
 
-from spamwatch import cli
+from spamwatch import cli, config
 from spamwatch.errors import SpamwatchError
+from spamwatch.mailbox.inventory import find_mailboxes
+from spamwatch.mailbox.retrain import are_best_together
 
 
 @pytest.fixture
@@ -129,21 +131,31 @@ def test_a_copied_mailbox_keeps_its_ledger_but_some_mail_in_common_is_not_enough
     assert host.status("--mailbox", "cat@example.org")["spam"] == learnt
 
 
-def test_many_mailboxes_are_retrained_at_once_and_a_fault_stops_only_its_own(new_home, tmp_path):
-    for number in range(6):
+@pytest.mark.parametrize("count", [4, 10])
+def test_a_fault_in_a_retrain_stops_only_its_own_mailbox(new_home, tmp_path, count):
+    for number in range(count):
         fill_maildir(tmp_path / f"vmail/user{number}", each=number + 1)
     host = new_home().init("--maildir", tmp_path / "vmail/*")
     (host.path / "state/mailboxes/user2/ledger.sqlite").write_bytes(b"")
     done = host.run("retrain", code=1)
     assert "user2/ledger.sqlite: the ledger is damaged" in done.err
     learnt = [line.split(" and")[0] for line in done.out.splitlines() if "Learnt" in line]
-    assert learnt == [f"[user{number}] Learnt {number + 1} ham" for number in (0, 1, 3, 4, 5)]
+    assert learnt == [f"[user{number}] Learnt {number + 1} ham" for number in range(count) if number != 2]
+
+
+def test_mailboxes_are_retrained_in_turn_while_a_ledger_has_lost_its_name(new_home, tmp_path):
+    for number in range(10):
+        make_maildir(tmp_path / f"vmail/user{number}")
+    settings = config.load(new_home().init("--maildir", tmp_path / "vmail/*").config)
+    assert are_best_together(find_mailboxes(settings, writable=False))
+    (tmp_path / "vmail/user0").rename(tmp_path / "vmail/renamed")
+    assert not are_best_together(find_mailboxes(settings, writable=False))
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity") or len(os.sched_getaffinity(0)) < 2, reason="needs workers")
 def test_a_worker_that_is_killed_ends_a_retrain_with_its_cause(new_home, tmp_path, monkeypatch):
-    for number in range(4):
+    for number in range(10):
         make_maildir(tmp_path / f"vmail/user{number}")
     host = new_home().init("--maildir", tmp_path / "vmail/*")
     monkeypatch.setattr("spamwatch.mailbox.retrain.retrain", lambda mailbox: os._exit(9))
