@@ -60,6 +60,12 @@ def test_a_fault_is_one_line_that_names_its_cause(tmp_path, text, cause):
     assert "\n" not in str(caught.value)
 
 
+def test_a_url_that_is_taken_for_a_key_keeps_its_password(tmp_path):
+    with pytest.raises(SpamwatchError, match="unknown key database postgresql") as caught:
+        load(tmp_path, "database postgresql://ann:hush@db/mail: x")
+    assert "hush" not in str(caught.value)
+
+
 def test_another_encoding_is_named(tmp_path):
     with pytest.raises(SpamwatchError, match="save it as UTF-8"):
         load(tmp_path, "inbox: 收件箱", "gbk")

@@ -42,7 +42,7 @@ def classify(paths: tuple[str, ...], as_json: bool, wanted: str | None) -> None:
 
     mailbox = options.one_mailbox(wanted, writable=False)
     model = mailbox.model()
-    errors = []
+    errors, fault = [], ""
 
     def on_error(error: str) -> None:
         options.complain(error)
@@ -70,6 +70,9 @@ def classify(paths: tuple[str, ...], as_json: bool, wanted: str | None) -> None:
             if limit:
                 options.complain(f"{where}: read in part: {limit}")
         say(*lines)
+        if batch.fault and not fault:
+            fault = batch.fault
+            options.complain(f"judged without your labels: {fault}")
         for source, why in batch.skipped:
             if why.obstacle is not Obstacle.NOT_MAIL or not source.below:
                 on_error(f"{source.shown}: {why.cause}")

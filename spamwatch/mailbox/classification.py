@@ -15,6 +15,7 @@ from spamwatch.stores.store import Skipped
 class Classified(NamedTuple):
     rows: list[tuple[str, bool, str, float, str]]  # path, whether it is an mbox, verdict, score and limit
     skipped: list[tuple[Source, Skipped]]
+    fault: str  # why the user's labels were not at hand, or nothing
 
 
 def classify(mailbox: Mailbox, model: Model, sources: Iterable[Source]) -> Iterator[Classified]:
@@ -23,11 +24,11 @@ def classify(mailbox: Mailbox, model: Model, sources: Iterable[Source]) -> Itera
 
     def work(batch: list[Source]) -> Classified:
         named, skipped = read_batch(model, batch)
-        judgements = judge_anyhow([one.reading for one in named], model, mailbox.config, mailbox)
+        judgements, fault = judge_anyhow([one.reading for one in named], model, mailbox.config, mailbox)
         rows = [
             (source.shown, in_mbox, str(judgement.verdict), judgement.score, reading.limit)
             for (source, in_mbox, _, reading), judgement in zip(named, judgements, strict=True)
         ]
-        return Classified(rows, skipped)
+        return Classified(rows, skipped, fault)
 
     return spread(work, source_batches(sources))

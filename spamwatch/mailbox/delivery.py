@@ -27,7 +27,7 @@ class Check(NamedTuple):
 
 def check(raw: bytes, model: Model, config: Config, mailbox: Mailbox | None) -> Check:
     reading = read_one(raw, model)
-    [judgement] = judge_anyhow([reading], model, config, mailbox)
+    [judgement], _ = judge_anyhow([reading], model, config, mailbox)
     cut = cut_of(model, config)
     # A shift, not a ratio: with a low cut, a ratio would lift doubtful mail to where servers reject it outright.
     points = judgement.score - cut + REQUIRED if cut < inf else 0

@@ -54,12 +54,14 @@ def judge_without_ledger(readings: Sequence[Reading], model: Model, config: Conf
     ]
 
 
-def judge_anyhow(readings: Sequence[Reading], model: Model, config: Config, mailbox: Mailbox | None) -> list[Judgement]:
-    """With the mailbox's labels, unless the database is away."""
+def judge_anyhow(
+    readings: Sequence[Reading], model: Model, config: Config, mailbox: Mailbox | None
+) -> tuple[list[Judgement], str]:
+    """With the mailbox's labels, unless the database is away. Then the text gives the cause."""
     try:
-        return judge_all(readings, model, config, mailbox.ledger if mailbox else None)
-    except DatabaseAwayError:
-        return judge_without_ledger(readings, model, config)
+        return judge_all(readings, model, config, mailbox.ledger if mailbox else None), ""
+    except DatabaseAwayError as error:
+        return judge_without_ledger(readings, model, config), str(error)
 
 
 def record(ledger: Ledger, judged: Sequence[Judged]) -> None:

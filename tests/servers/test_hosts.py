@@ -7,7 +7,9 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
+from itertools import chain, repeat
+from unittest.mock import Mock
 
 import psycopg
 import pytest
@@ -15,6 +17,8 @@ from postgres import PASSWORD, Postgres, sql
 from support import deliver, fill_maildir, letter, link, mail_in, move, wait_until
 
 from spamwatch.batch.reader import read_one
+from spamwatch.daemon.listener import Listener
+from spamwatch.mailbox.sharing import database_of
 from spamwatch.mailbox.teacher import correct
 from spamwatch.rules.places import State
 
@@ -109,7 +113,9 @@ def test_hosts_judge_while_the_database_is_away_and_recover(new_scorer, new_stor
     else:
         own_server.crash()
         mx.daemons[0].stop()
-        assert mx.verdict(letter("spam"), "--mailbox", ANN) == "spam"
+        done = mx.run("classify", "--mailbox", ANN, "-", stdin=letter("spam"))
+        assert done.out.startswith("spam")
+        assert "judged without your labels: the database is away" in done.err
         assert mx.run("filter", "--mailbox", ANN, stdin=letter("spam")).out.startswith("X-Spam-Flag: YES")
         mx.start()
         while_away()
@@ -277,6 +283,14 @@ def test_an_unfit_name_in_the_database_is_no_path(new_scorer, database):
     mx = new_scorer("mx", database)
     sql(database, "INSERT INTO mailboxes VALUES (1, '../../elsewhere')")
     assert mx.json("status") == []
+
+
+def test_the_listener_outlives_a_fault_that_is_not_the_databases(new_store, database):
+    store = new_store(database)
+    roster = Mock(own_name=Mock(side_effect=chain([PermissionError(13, "Permission denied")], repeat(None))))
+    settings = store.mailbox().config
+    with closing(Listener(settings, roster)):
+        wait_until(lambda: roster.own_name.call_count > 1 and not database_of(settings).fault)
 
 
 def test_a_copy_whose_original_leaves_while_the_database_is_away_is_learnt_afterwards(new_store, own_server):

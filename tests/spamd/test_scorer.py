@@ -33,7 +33,9 @@ def test_a_user_gets_a_mailbox_with_their_first_lesson_and_a_stranger_gets_nothi
     assert (status["mailbox"], status["running"], scorer.labels()) == ("ann@example.org", True, (21, 20, 1))
     assert "ann@example.org" in scorer.run("status").out
     assert "you labelled" in scorer.run("explain", "-", stdin=junked).out
-    assert "--mailbox" in scorer.run("mark", "spam", "-", code=1).err
+    assert "name one with --mailbox" in scorer.run("mark", "spam", "-", code=1).err
+    assert "keeps no mail" in scorer.run("evaluate", code=1).err
+    assert "(gone)" not in scorer.run("history").out
     scorer.run("mark", "spam", "--mailbox", "ann", scorer.json("history")[0]["id"])
     assert scorer.check("ann", junked) == "spam"
 
