@@ -286,11 +286,12 @@ def test_an_unfit_name_in_the_database_is_no_path(new_scorer, database):
 
 
 def test_the_listener_outlives_a_fault_that_is_not_the_databases(new_store, database):
-    store = new_store(database)
-    roster = Mock(own_name=Mock(side_effect=chain([PermissionError(13, "Permission denied")], repeat(None))))
-    settings = store.mailbox().config
-    with closing(Listener(settings, roster)):
-        wait_until(lambda: roster.own_name.call_count > 1 and not database_of(settings).fault)
+    settings, own_name = new_store(database).mailbox().config, Mock(return_value=None)
+    with closing(Listener(settings, Mock(own_name=own_name))):
+        own_name.reset_mock()
+        own_name.side_effect = chain([PermissionError(13, "Permission denied")], repeat(None))
+        sql(database, "NOTIFY spamwatch_mailbox, 'bob'")
+        wait_until(lambda: own_name.call_count > 1 and not database_of(settings).fault)
 
 
 def test_a_copy_whose_original_leaves_while_the_database_is_away_is_learnt_afterwards(new_store, own_server):
