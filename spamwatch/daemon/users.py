@@ -64,8 +64,10 @@ class Users:
         name = self._names.match(user)
         if not name and (new := self._names.new(user)):
             if (self._unopened(new).state / FILE_NAME).exists():  # `retrain` has made it
-                self._names.add(name := new)
-            name = new if is_told else name
+                self._names.add(new)
+                name = new
+            elif is_told:
+                name = new
         if not name:
             return None
         mailbox = self.mailbox(name)

@@ -10,7 +10,7 @@ from spamwatch.ledger.models import Model
 from spamwatch.mailbox.intents import Move, Result, carry_out
 from spamwatch.mailbox.mailbox import Mailbox
 from spamwatch.mailbox.tracker import Tracker
-from spamwatch.mailbox.verdicts import Judged, judge_all, judge_without_ledger, record
+from spamwatch.mailbox.verdicts import Judged, judge_anyhow, record
 from spamwatch.rules.moves import Step
 from spamwatch.rules.places import Place, State
 from spamwatch.rules.roles import Folder
@@ -45,7 +45,6 @@ def file_mail(
     mailbox, outcome = tracker.mailbox, Outcome([], [])
     ledger, store = mailbox.ledger, mailbox.store
     leaving: list[Filed] = []
-    is_away = False
 
     def record_verdicts(results: Sequence[Result]) -> None:
         ledger.places.put(filed.place for filed in outcome.filed)
@@ -55,7 +54,7 @@ def file_mail(
             else:
                 outcome.filed.append(plan._replace(place=result or plan.place))
         judged = [Judged(f"{f.folder.name}/{f.place.name}", f.found.reading, f.judgement) for f in outcome.filed]
-        if is_away and defer:
+        if fault and defer:
             for one in judged:
                 defer(mailbox, one)
         else:
@@ -63,13 +62,9 @@ def file_mail(
 
     with mailbox.places_lock:
         arrivals = tracker.arrive(store.inbox, files)
-        readings = [found.reading for found, _ in arrivals]
-        try:
-            judgements = judge_all(readings, model, mailbox.config, ledger)
-        except DatabaseAwayError:
-            if not defer:
-                raise
-            judgements, is_away = judge_without_ledger(readings, model, mailbox.config), True
+        judgements, fault = judge_anyhow([found.reading for found, _ in arrivals], model, mailbox.config, mailbox)
+        if fault and not defer:
+            raise DatabaseAwayError(fault)
         for (found, meaning), judgement in zip(arrivals, judgements, strict=True):
             if patient and meaning.step is Step.WAIT and judgement.verdict == SPAM:
                 outcome.unmoved.append((found.sighting.name, MAYBE_RESCUED))

@@ -46,14 +46,6 @@ def judge_all(readings: Sequence[Reading], model: Model, config: Config, ledger:
     ]
 
 
-def judge_without_ledger(readings: Sequence[Reading], model: Model, config: Config) -> list[Judgement]:
-    """For while the database is away. Any reply may be one to the user, so no reply is junked on its score."""
-    policy = _policy(model, config)
-    return [
-        judge(r.identity, r.score, policy, None, is_reply=None if r.identity.replies_to else False) for r in readings
-    ]
-
-
 def judge_anyhow(
     readings: Sequence[Reading], model: Model, config: Config, mailbox: Mailbox | None
 ) -> tuple[list[Judgement], str]:
@@ -61,7 +53,12 @@ def judge_anyhow(
     try:
         return judge_all(readings, model, config, mailbox.ledger if mailbox else None), ""
     except DatabaseAwayError as error:
-        return judge_without_ledger(readings, model, config), str(error)
+        policy = _policy(model, config)
+        # Any reply may be one to the user, so no reply is junked on its score.
+        return [
+            judge(r.identity, r.score, policy, None, is_reply=None if r.identity.replies_to else False)
+            for r in readings
+        ], str(error)
 
 
 def record(ledger: Ledger, judged: Sequence[Judged]) -> None:

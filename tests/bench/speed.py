@@ -39,6 +39,15 @@ ROUNDS = int(os.environ.get("ROUNDS", 5))
 LEARNT = int(os.environ.get("LEARNT", 6000))
 
 
+def time_correction(home, ham):
+    """Seconds from its move into spam/ until the running daemon has written the new model."""
+    model = home.path / "state/mailboxes/default/model"
+    before, start = model.stat().st_mtime_ns, time.perf_counter()
+    ham.rename(home.path / "spam" / f"moved-{ham.name}")
+    wait(lambda: model.stat().st_mtime_ns != before, 0.005)
+    return time.perf_counter() - start
+
+
 class Bench:
     def __init__(self, corpus, root):
         self.corpus, self.root = corpus, root
@@ -204,25 +213,18 @@ class Bench:
             times["status"] = home.time("status")
             write(copies(self.corpus, count, "h"), home.path / "inbox")
             times["run --once"] = home.time("run", "--once")
-            model = home.path / "state/mailboxes/default/model"
             with home.daemon():
-                before, start = model.stat().st_mtime_ns, time.perf_counter()
-                next(home.path.glob("ham/h*")).rename(home.path / "spam/corrected")
-                wait(lambda: model.stat().st_mtime_ns != before, 0.005)  # noqa: B023
-                times["a correction, until the new model"] = (time.perf_counter() - start,)
+                times["a correction, until the new model"] = (time_correction(home, next(home.path.glob("ham/h*"))),)
             for job, (wall, *_) in times.items():
                 row(f"{count}: {job}", f"{wall:.2f} s, {wall / count * 1e6:.0f} µs a message")
             row(f"{count}: retrain's memory, workers included", f"{peak:.0f} MB")
             shutil.rmtree(home.path)
 
     def correction(self):
-        model, delays = self.home.path / "state/mailboxes/default/model", []
+        delays = []
         with self.home.daemon() as daemon:
             for path in [path for path in self.learnt if path.parent.name == "ham"][:ROUNDS]:
-                before, start = model.stat().st_mtime_ns, time.perf_counter()
-                path.rename(self.home.path / "spam" / f"moved-{path.name}")
-                wait(lambda: model.stat().st_mtime_ns != before, 0.005)  # noqa: B023
-                delays.append(time.perf_counter() - start)
+                delays.append(time_correction(self.home, path))
                 wait(lambda: len(family(daemon.pid)) == 1)
         row("from a correction to the new model", f"{median(delays):.2f} s")
         self.reset()

@@ -14,6 +14,10 @@ from tempfile import TemporaryDirectory
 
 from rig import Home, copies, cpu_seconds, family, load_corpus, megabytes, row, wait, write
 
+sys.path.append(str(Path(__file__).parent.parent))
+
+from support import make_maildir
+
 from spamwatch.mail.message import parse
 from spamwatch.mail.tokens import tokenize
 
@@ -45,8 +49,7 @@ def time_one(box, name):
 def host(corpus, root):
     chance, boxes = random.Random(0), [root / f"vmail/example.org/user{n}/Maildir" for n in range(300)]
     for box in boxes:
-        for name in ("cur", "new", "tmp", ".Junk/cur", ".Junk/new", ".Junk/tmp"):
-            (box / name).mkdir(parents=True)
+        make_maildir(box, ".Junk")
         for name, label, raw in copies(chance.sample(corpus, 300), 300, "a"):
             (box / (".Junk/cur" if label == "spam" else "cur") / f"{name}:2,S").write_bytes(raw)
     home = Home(root / "host", "--maildir", root / "vmail/*/*/Maildir")
@@ -86,8 +89,7 @@ def host(corpus, root):
 def crowd(corpus, root):
     boxes = [root / f"vmail/example.org/user{number}" for number in range(3000)]
     for box in boxes:
-        for name in ("cur", "new", "tmp", ".Junk/cur", ".Junk/new", ".Junk/tmp"):
-            (box / name).mkdir(parents=True)
+        make_maildir(box, ".Junk")
     home = Home(root / "crowd", "--maildir", root / "vmail/*/*")
     with (home.path / "spamwatch.yaml").open("a") as config:
         config.write("block: offers.example\n")
