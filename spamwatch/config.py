@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
+lazy from difflib import get_close_matches
 
 import yaml
 
@@ -36,7 +37,7 @@ class Config:
     unsure: Path | None = None
     maildir: Path | None = None
     folders: bool = True  # without any, it only answers spamd
-    accounts: Mapping[str, Account] = field(default_factory=dict)  # by name; `imap` and its command make one
+    accounts: Mapping[str, Account] = frozendict()  # by name; `imap` and its command make one
     junk: tuple[str, ...] = ()
     trash: tuple[str, ...] = ()
     sent: tuple[str, ...] = ()
@@ -112,8 +113,6 @@ def _parse(source: bytes, path: Path) -> Config:
     values: dict[str, Any] = {}
     for line, key, value in _entries(source, path):
         if key not in readers:
-            from difflib import get_close_matches
-
             hint = "".join(f"; did you mean {close}?" for close in get_close_matches(key.lower(), readers, 1))
             raise SpamwatchError(f"{path}:{line}: unknown key {key.partition('://')[0]}{hint}")
         if key in values:

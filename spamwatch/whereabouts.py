@@ -2,11 +2,12 @@
 
 import os
 
+lazy import platformdirs
+
 CONFIG_NAME = "spamwatch.yaml"
 
 
 def default_config() -> str:
-    import platformdirs
 
     return os.path.join(platformdirs.user_config_dir("spamwatch"), CONFIG_NAME)
 

@@ -8,7 +8,7 @@ from functools import partial
 from importlib import import_module
 from math import inf
 from time import monotonic
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from spamwatch.batch.workers import spread
 from spamwatch.labels import SPAM, Label
@@ -18,16 +18,13 @@ from spamwatch.rules.places import Sighting
 from spamwatch.rules.roles import Folder, Role
 from spamwatch.stores.imports import Source, read_source
 from spamwatch.stores.store import Fetched, Skipped, Store, failure
-
-if TYPE_CHECKING:
-    from spamwatch.mail.message import Message
+lazy from spamwatch.mail.message import Message, innermost, parse
+lazy from spamwatch.mail.tokens import tokenize
 
 _BATCH = 128
 _SOURCES = 256
 _BATCH_BYTES = 8 * 1024 * 1024
 _AT_ONCE = 64  # messages in one call to numpy; more are no faster
-
-Tag = TypeVar("Tag")
 
 
 class Reading(NamedTuple):
@@ -71,14 +68,11 @@ class SourceBatch(NamedTuple):
 
 
 def read_one(raw: bytes, model: Model | None = None) -> Reading:
-    from spamwatch.mail.message import parse
 
     return weigh([parse(raw)], model)[0]
 
 
-def weigh(messages: Sequence["Message"], model: Model | None, *, keep_tokens: bool = True) -> list[Reading]:
-    from spamwatch.mail.message import innermost
-    from spamwatch.mail.tokens import tokenize
+def weigh(messages: Sequence[Message], model: Model | None, *, keep_tokens: bool = True) -> list[Reading]:
 
     tokens = tokenize(messages)
     scores = model.weights.score(tokens).tolist() if model else [0.0] * len(tokens)
@@ -90,11 +84,10 @@ def weigh(messages: Sequence["Message"], model: Model | None, *, keep_tokens: bo
     return readings
 
 
-def _read(
+def _read[Tag](
     tagged: Iterable[tuple[Tag, bytes]], model: Model | None, keep_tokens: bool
 ) -> Iterator[tuple[Tag, Reading | Skipped]]:
     """Whatever one message raises, the others are read."""
-    from spamwatch.mail.message import parse
 
     parsed = []
     for tag, raw in tagged:
@@ -109,8 +102,8 @@ def _read(
     yield from _weigh_each(parsed, model, keep_tokens) if parsed else ()
 
 
-def _weigh_each(
-    parsed: list[tuple[Tag, "Message"]], model: Model | None, keep_tokens: bool
+def _weigh_each[Tag](
+    parsed: list[tuple[Tag, Message]], model: Model | None, keep_tokens: bool
 ) -> list[tuple[Tag, Reading | Skipped]]:
     try:
         readings = weigh([message for _, message in parsed], model, keep_tokens=keep_tokens)

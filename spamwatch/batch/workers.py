@@ -4,15 +4,13 @@ import os
 import signal
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
+lazy import multiprocessing
+lazy from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
 from spamwatch.errors import SpamwatchError
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 _WORTH_FORKING = 3  # jobs
 _MAX_WORKERS = 8  # more would wait for the one process that writes the ledger
@@ -21,31 +19,22 @@ _KEEP_MEMORY = 16 * 1024 * 1024
 _work: Callable[[Any], Any] | None = None  # in a worker: inherited through fork, with the model that it refers to
 
 
-def spread(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+def spread[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
     """Like `map`, in order, and with few results waiting at any time. The work must not use a ledger that is open.
 
     A worker has no workers of its own.
     """
     jobs = iter(jobs)
     first = list(islice(jobs, _WORTH_FORKING))
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cpus = os.process_cpu_count() or 1
     if len(first) < _WORTH_FORKING or cpus == 1 or _work:
         yield from map(work, chain(first, jobs))
         return
 
-    import multiprocessing
-    from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
-
     workers = min(cpus, _MAX_WORKERS)
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (work, os.getpid()))
     try:
-        waiting: deque[Future[Result]] = deque()
-        for job in chain(first, jobs):
-            waiting.append(pool.submit(_run, job))
-            if len(waiting) > 4 * workers:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        yield from pool.map(_run, chain(first, jobs), buffersize=4 * workers)
     except BrokenExecutor:
         raise SpamwatchError("a worker process was killed; run the command again") from None
     finally:

@@ -1,14 +1,12 @@
 """Laplace smoothing, for the filter and the demos alike."""
 
-from typing import TypeVar
-
 import numpy as np
 from numpy.typing import NDArray
 
-Count = TypeVar("Count", float, NDArray[np.float32])
 
-
-def laplace(count: Count, alpha: float, total: float | None = None, outcomes: int = 0) -> Count:
+def laplace[Count: (float, NDArray[np.float32])](
+    count: Count, alpha: float, total: float | None = None, outcomes: int = 0
+) -> Count:
     """The share of `total` that `count` has once each of the outcomes has been seen `alpha` more times.
 
     With no total it is the smoothed count itself, for a ratio in which the totals are taken to be equal.

@@ -3,11 +3,17 @@
 import os
 from math import inf
 from pathlib import Path
+lazy import json
 
 import click
+lazy from rich.console import Console
+lazy from rich.table import Table
 
 from spamwatch.cli.options import json_option, say
 from spamwatch.labels import HAM, SPAM
+lazy from spamwatch.demo.mail import run_demo
+lazy from spamwatch.demo.textbook import classify_folder, hold_out
+lazy from spamwatch.demo.watermelon import CLASSES, classify
 
 alpha_option = click.option(
     "--alpha", metavar="A", default=1.0, show_default=True, help="Laplace's correction; 0 turns it off."
@@ -24,7 +30,6 @@ def demo() -> None:
 @click.option("--once", is_flag=True, help="Exit once the test messages are filed.")
 def mail(folder: Path | None, once: bool) -> None:
     """Run the real daemon on made-up sample mail, in DIR or a temporary folder."""
-    from spamwatch.demo.mail import run_demo
 
     run_demo(folder, say, once=once)
 
@@ -39,12 +44,6 @@ def watermelon(values: tuple[str, ...], alpha: float, as_json: bool) -> None:
     VALUES are colour, root, sound, texture, navel, touch, density and sugar, in Chinese or English, with ? for one
     that is missing. The default is the book's test sample 1.
     """
-    import json
-
-    from rich.console import Console
-    from rich.table import Table
-
-    from spamwatch.demo.watermelon import CLASSES, classify
 
     result = classify(values, alpha)
     if as_json:
@@ -70,9 +69,6 @@ def textbook(folder: Path | None, words: str, alpha: float, seed: int, as_json: 
 
     Without DIR/test, it holds out five messages at random, ten times, and reports the error rate.
     """
-    import json
-
-    from spamwatch.demo.textbook import classify_folder
 
     if folder and not (folder / "test").exists():
         _hold_out(folder, words == "bag", alpha, seed, as_json)
@@ -89,9 +85,6 @@ def textbook(folder: Path | None, words: str, alpha: float, seed: int, as_json: 
 
 
 def _hold_out(folder: Path, repeats: bool, alpha: float, seed: int, as_json: bool) -> None:
-    import json
-
-    from spamwatch.demo.textbook import hold_out
 
     rounds = list(hold_out(folder, repeats=repeats, alpha=alpha, seed=seed))
     wrong = [[result.path for result, label in held if result.verdict != label] for held in rounds]

@@ -3,13 +3,20 @@
 import sys
 import time
 from itertools import islice
+lazy import json
 
 import click
+lazy from rich.cells import set_cell_size
 
 from spamwatch.cli import options
 from spamwatch.cli.options import config_option, json_option, mailbox_option, say
 from spamwatch.errors import SpamwatchError, describe, printable
 from spamwatch.labels import HAM, LABELS, SPAM, UNSURE, Label
+lazy from spamwatch.mailbox import history as past
+lazy from spamwatch.mailbox import marks
+lazy from spamwatch.mailbox.retrain import refresh_model
+lazy from spamwatch.mailbox.setup import set_up
+lazy from spamwatch.review.server import serve
 
 
 @click.command()
@@ -24,18 +31,13 @@ def history(
     verdict: str | None, days: float | None, limit: int, misplaced: bool, as_json: bool, wanted: str | None
 ) -> None:
     """List verdicts, newest first."""
-    import json
 
-    from rich.cells import set_cell_size
-
-    from spamwatch.mailbox import history
-
-    mailbox, start = options.one_mailbox(wanted, writable=True), history.since(days)
+    mailbox, start = options.one_mailbox(wanted, writable=True), past.since(days)
     if misplaced:
-        events = iter([e for e in history.misplaced(mailbox) if e.time >= start and verdict in (None, e.label)])
+        events = iter([e for e in past.misplaced(mailbox) if e.time >= start and verdict in (None, e.label)])
     else:
         events = mailbox.ledger.history.verdicts([verdict] if verdict else [HAM, UNSURE, SPAM], start)
-    lines = list(history.lines(mailbox, islice(events, limit), 500))
+    lines = list(past.lines(mailbox, islice(events, limit), 500))
     for line in lines:
         event = line.event
         if as_json:
@@ -66,9 +68,6 @@ def history(
 @config_option
 def mark(label: Label, messages: tuple[str, ...], wanted: str | None) -> None:
     """Teach a label, and move each message to where it belongs."""
-    from spamwatch.mailbox import marks
-    from spamwatch.mailbox.retrain import refresh_model
-    from spamwatch.mailbox.setup import set_up
 
     mailbox, failed = options.one_mailbox(wanted, writable=True, create=True), False
     set_up(mailbox)
@@ -91,6 +90,5 @@ def mark(label: Label, messages: tuple[str, ...], wanted: str | None) -> None:
 @config_option
 def review(port: int, wanted: str | None) -> None:
     """Serve a page on loopback for checking and correcting verdicts."""
-    from spamwatch.review.server import serve
 
     serve(options.load_config(), wanted, port, lambda link: say(f"Open {link}", "Ctrl-C stops."))

@@ -6,17 +6,19 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy from rich.console import Console
+lazy from rich.markup import escape
+lazy from rich.progress import Progress as Bar
 
 from spamwatch import whereabouts
 from spamwatch.errors import SpamwatchError, describe, printable
-
-if TYPE_CHECKING:
-    from spamwatch.config import Config
-    from spamwatch.mailbox.mailbox import Mailbox
-    from spamwatch.mailbox.scan import Progress
+lazy from spamwatch.config import Config, example, load
+lazy from spamwatch.mailbox.inventory import find_mailboxes, why_no_mailbox
+lazy from spamwatch.mailbox.mailbox import Mailbox
+lazy from spamwatch.mailbox.scan import Progress
 
 
 def _remember_config(context: click.Context, _: click.Parameter, value: str | None) -> None:
@@ -49,18 +51,16 @@ def config_path() -> Path:
     return Path(whereabouts.config_path(click.get_current_context().meta.get("config")))
 
 
-def load_config() -> "Config":
-    from spamwatch import config
+def load_config() -> Config:
 
-    return config.load(config_path())
+    return load(config_path())
 
 
 def has_config() -> bool:
     return config_path().exists() or config_path() != Path(whereabouts.default_config())
 
 
-def mailboxes_of(config: "Config", wanted: str | None, *, writable: bool, create: bool = False) -> list["Mailbox"]:
-    from spamwatch.mailbox.inventory import find_mailboxes, why_no_mailbox
+def mailboxes_of(config: Config, wanted: str | None, *, writable: bool, create: bool = False) -> list[Mailbox]:
 
     mailboxes = find_mailboxes(config, wanted, writable=writable, create=create)
     if not mailboxes:
@@ -68,8 +68,7 @@ def mailboxes_of(config: "Config", wanted: str | None, *, writable: bool, create
     return mailboxes
 
 
-def one_mailbox(wanted: str | None, *, writable: bool, needs_config: bool = True, create: bool = False) -> "Mailbox":
-    from spamwatch.config import example
+def one_mailbox(wanted: str | None, *, writable: bool, needs_config: bool = True, create: bool = False) -> Mailbox:
 
     config = load_config() if needs_config or has_config() else example(config_path(), {})[0]
     if create and wanted is None and not config.folders:
@@ -81,7 +80,7 @@ def one_mailbox(wanted: str | None, *, writable: bool, needs_config: bool = True
     return mailboxes[0]
 
 
-def for_each(mailboxes: list["Mailbox"], action: Callable[["Mailbox"], None]) -> None:
+def for_each(mailboxes: list[Mailbox], action: Callable[[Mailbox], None]) -> None:
     """A fault in one mailbox does not stop the others, but the command fails in the end."""
     failed = False
     for mailbox in mailboxes:
@@ -110,17 +109,13 @@ def complain(line: str) -> None:
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator["Progress"]:
+def progress_bar(title: str) -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield lambda done, found: None
         return
 
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
     # It is redrawn from here and not by a thread, which workers would be forked from.
-    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
+    with Bar(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
         task = bar.add_task(escape(printable(title)), total=0)
 
         def advance(done: int, found: int) -> None:

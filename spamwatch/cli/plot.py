@@ -5,6 +5,7 @@ from math import inf
 from pathlib import Path
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from spamwatch.batch.evaluation import Evaluation
 from spamwatch.errors import SpamwatchError
@@ -15,7 +16,7 @@ _HAM, _SPAM, _TEXTBOOK = "#1f77b4", "#d95f02", "#888888"
 def check(path: Path) -> None:
     """Fail before the work rather than after it."""
     if not find_spec("matplotlib"):
-        raise SpamwatchError("--plot needs matplotlib; install it, or spamwatch with its `plot` extra")
+        raise SpamwatchError("--plot needs matplotlib; run pip install matplotlib")
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise SpamwatchError(f"{path}: the name of a plot must end in .png, .svg or .pdf")
     if not path.parent.is_dir():
@@ -23,7 +24,6 @@ def check(path: Path) -> None:
 
 
 def draw(result: Evaluation, path: Path) -> None:
-    from matplotlib.figure import Figure
 
     ours = result.ours
     figure = Figure(figsize=(11, 4.2), layout="constrained")

@@ -7,19 +7,28 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy import json
+lazy from dataclasses import replace
 
 import click
+lazy from rich.cells import cell_len
 
 from spamwatch import whereabouts
 from spamwatch.cli import options
 from spamwatch.cli.options import config_option, json_option, mailbox_option, say
 from spamwatch.errors import SpamwatchError
 from spamwatch.labels import SPAM
-
-if TYPE_CHECKING:
-    from spamwatch.config import Address, Config
-    from spamwatch.stores.store import Store
+lazy from spamwatch.accounts import parse_server
+lazy from spamwatch.cli.training import retrain_in_turn
+lazy from spamwatch.config import Address, Config, parse_address, parse_database
+lazy from spamwatch.daemon import systemd
+lazy from spamwatch.daemon.loop import Daemon
+lazy from spamwatch.daemon.once import file_once
+lazy from spamwatch.mailbox.site_model import retrain_site
+lazy from spamwatch.mailbox.startup import initialise, rehearsal
+lazy from spamwatch.mailbox.status import faults_in, status_of
+lazy from spamwatch.stores.store import Store
 
 
 @click.command(context_settings=options.TAKES_EXTRAS)
@@ -33,9 +42,6 @@ if TYPE_CHECKING:
 @config_option
 def init(folder: Path | None, **store: str | None) -> None:
     """Write a config, and set up plain folders, a Maildir, an IMAP account or a spamd server."""
-    from spamwatch import config
-    from spamwatch.accounts import parse_server
-    from spamwatch.mailbox.startup import initialise
 
     options.refuse_extras("quote a pattern, so that the shell leaves it alone")
     path = folder.expanduser() if folder else options.config_path()
@@ -44,7 +50,7 @@ def init(folder: Path | None, **store: str | None) -> None:
     keys = {key: value for key, value in store.items() if value}
     if maildir := keys.get("maildir"):
         keys["maildir"] = os.path.abspath(os.path.expanduser(maildir))
-    for key, parse in (("imap", parse_server), ("database", config.parse_database), ("spamd", _spamd_address)):
+    for key, parse in (("imap", parse_server), ("database", parse_database), ("spamd", _spamd_address)):
         try:
             if key in keys and isinstance(parsed := parse(keys[key]), Path):
                 keys[key] = str(parsed)
@@ -73,20 +79,17 @@ def init(folder: Path | None, **store: str | None) -> None:
     else:
         say(f"The pattern matches {len(mailboxes)} Maildirs now. Others are noticed when they appear.")
     if settings.accounts:
-        from spamwatch.cli.training import retrain_in_turn
-
         say(f"Fetching the newest mail to learn from. If this is interrupted, `{command} retrain` goes on with it.")
         retrain_in_turn(mailboxes)
     say(f"Next: {command} run --dry-run, to watch what it would do with new mail; then the same without --dry-run")
 
 
-def _spamd_address(text: str) -> "Address":
-    from spamwatch.config import parse_address
+def _spamd_address(text: str) -> Address:
 
     return parse_address(text, Path())
 
 
-def _roles(store: "Store") -> Iterator[str]:
+def _roles(store: Store) -> Iterator[str]:
     yield "The mail that is there now will not move. In the inbox and archives it teaches ham, and in junk, spam."
     folders = store.folders()
     yield from _folder_table([(folder.title, folder.role, folder.basis) for folder in folders])
@@ -99,7 +102,6 @@ def _roles(store: "Store") -> Iterator[str]:
 
 
 def _folder_table(rows: list[tuple[str, str, str]]) -> Iterator[str]:
-    from rich.cells import cell_len
 
     width = min(40, max(cell_len(name) for name, _, _ in rows))
     return (f"  {name}{' ' * (width - cell_len(name))}  {role:8} {reason}" for name, role, reason in rows)
@@ -113,9 +115,6 @@ def _folder_table(rows: list[tuple[str, str, str]]) -> Iterator[str]:
 @config_option
 def run(once: bool, dry_run: bool, spamd: str | None, wanted: str | None) -> None:
     """File new mail and learn from your moves, until stopped."""
-    from dataclasses import replace
-
-    from spamwatch.mailbox.startup import rehearsal
 
     if spamd and (once or dry_run):
         raise click.UsageError("--spamd does not go with --once or --dry-run")
@@ -126,23 +125,18 @@ def run(once: bool, dry_run: bool, spamd: str | None, wanted: str | None) -> Non
 
     with ExitStack() as stack:
 
-        def load() -> "Config":
+        def load() -> Config:
             config = replace(options.load_config(), **override)  # type: ignore[arg-type]
             if not config.folders and (once or dry_run or wanted or not config.spamd):
                 raise SpamwatchError(f"{config.path}: with `folders: false`, `run` only serves spamd, for every user")
             return stack.enter_context(rehearsal(config, wanted)) if dry_run else config
 
         if once:
-            from spamwatch.daemon.once import file_once
-            from spamwatch.mailbox.site_model import retrain_site
-
             config = load()
             if config.site_ham:
                 retrain_site(config)
             options.for_each(options.mailboxes_of(config, wanted, writable=True), file_once)
         else:
-            from spamwatch.daemon.loop import Daemon
-
             Daemon(load, wanted).run()
 
 
@@ -152,9 +146,6 @@ def run(once: bool, dry_run: bool, spamd: str | None, wanted: str | None) -> Non
 @config_option
 def status(as_json: bool, wanted: str | None) -> None:
     """Show what runs and what has been learnt. Fails if mail is stuck or unreadable."""
-    import json
-
-    from spamwatch.mailbox.status import faults_in, status_of
 
     mailboxes = options.mailboxes_of(options.load_config(), wanted, writable=False)
     healthy = True
@@ -218,6 +209,5 @@ def _status_page(found: dict[str, Any]) -> Iterator[str]:
 @config_option
 def unit(system: bool) -> None:
     """Print a systemd unit for this installation and config."""
-    from spamwatch.daemon import systemd
 
     click.echo(systemd.unit(options.load_config(), system=system), nl=False)

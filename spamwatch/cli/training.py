@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING
+lazy import json
 
 import click
 
@@ -12,10 +12,16 @@ from spamwatch.cli import options
 from spamwatch.cli.options import config_option, ham_option, json_option, mailbox_option, say, spam_option
 from spamwatch.errors import SpamwatchError
 from spamwatch.labels import HAM, MINIMUM, SPAM, Label
-
-if TYPE_CHECKING:
-    from spamwatch.mailbox.mailbox import Mailbox
-    from spamwatch.mailbox.retrain import Report
+lazy from spamwatch.batch import evaluation
+lazy from spamwatch.cli import plot as picture
+lazy from spamwatch.ledger.models import Model
+lazy from spamwatch.mailbox import retrain as retraining
+lazy from spamwatch.mailbox.evaluation import LabelledMail
+lazy from spamwatch.mailbox.mailbox import Mailbox
+lazy from spamwatch.mailbox.retrain import Report, are_best_together, forget_paths, retrain_together
+lazy from spamwatch.mailbox.site_model import retrain_site
+lazy from spamwatch.rules.verdict import with_caution
+lazy from spamwatch.stores.imports import named_sources
 
 _SHOWN = 5
 _MOST_LISTED = 20
@@ -29,8 +35,6 @@ _ONE_PATH = "give --ham or --spam before each path, or name their folder"
 @config_option
 def retrain(ham: tuple[str, ...], spam: tuple[str, ...], wanted: str | None) -> None:
     """Learn from the labelled folders, and from any paths given."""
-    from spamwatch.mailbox.retrain import are_best_together
-    from spamwatch.mailbox.site_model import retrain_site
 
     options.refuse_extras(_ONE_PATH)
     config = options.load_config()
@@ -51,8 +55,7 @@ def retrain(ham: tuple[str, ...], spam: tuple[str, ...], wanted: str | None) -> 
         retrain_in_turn(mailboxes, {HAM: ham, SPAM: spam})
 
 
-def _retrain_together(mailboxes: Sequence["Mailbox"]) -> None:
-    from spamwatch.mailbox.retrain import retrain_together
+def _retrain_together(mailboxes: Sequence[Mailbox]) -> None:
 
     failed = False
     for mailbox, report in zip(mailboxes, retrain_together(mailboxes), strict=True):
@@ -64,19 +67,18 @@ def _retrain_together(mailboxes: Sequence["Mailbox"]) -> None:
     sys.exit(failed)
 
 
-def retrain_in_turn(mailboxes: list["Mailbox"], named: Mapping[Label, Sequence[str]] | None = None) -> None:
-    from spamwatch.mailbox import retrain
+def retrain_in_turn(mailboxes: list[Mailbox], named: Mapping[Label, Sequence[str]] | None = None) -> None:
 
-    def one(mailbox: "Mailbox") -> None:
+    def one(mailbox: Mailbox) -> None:
         prefix = f"[{mailbox.name}] " if len(mailboxes) > 1 else ""
         with options.progress_bar(f"{prefix}learning") as progress:
-            report = retrain.retrain(mailbox, named, progress)
+            report = retraining.retrain(mailbox, named, progress)
         _show(mailbox, report, prefix)
 
     options.for_each(mailboxes, one)
 
 
-def _show(mailbox: "Mailbox", report: "Report", prefix: str) -> None:
+def _show(mailbox: Mailbox, report: Report, prefix: str) -> None:
     say(*(prefix + line for line in _summary(mailbox, report)))
     for cause in report.left[:_MOST_LISTED]:
         options.complain(f"not read: {cause}")
@@ -84,9 +86,7 @@ def _show(mailbox: "Mailbox", report: "Report", prefix: str) -> None:
         raise SpamwatchError("; ".join(report.imports.errors[:_SHOWN]))
 
 
-def _summary(mailbox: "Mailbox", report: "Report") -> Iterator[str]:
-    from spamwatch.ledger.models import Model
-    from spamwatch.rules.verdict import with_caution
+def _summary(mailbox: Mailbox, report: Report) -> Iterator[str]:
 
     summary, learnt = report.summary, report.learnt
     if any(learnt.counts.values()):
@@ -123,7 +123,6 @@ def _summary(mailbox: "Mailbox", report: "Report") -> Iterator[str]:
 @config_option
 def forget(paths: tuple[str, ...], wanted: str | None) -> None:
     """Remove what these messages have taught, for good."""
-    from spamwatch.mailbox.retrain import forget_paths
 
     count, errors = forget_paths(options.one_mailbox(wanted, writable=True), paths)
     say(f"Forgot {count} message{'s' * (count != 1)}.")
@@ -141,16 +140,9 @@ def forget(paths: tuple[str, ...], wanted: str | None) -> None:
 @config_option
 def evaluate(ham: tuple[str, ...], spam: tuple[str, ...], plot: Path | None, as_json: bool, wanted: str | None) -> None:
     """Measure the filter on held-out mail of yours. Changes nothing."""
-    import json
-
-    from spamwatch.batch import evaluation
-    from spamwatch.mailbox.evaluation import LabelledMail
-    from spamwatch.stores.imports import named_sources
 
     options.refuse_extras(_ONE_PATH)
     if plot:
-        from spamwatch.cli import plot as picture
-
         picture.check(plot)
     if bool(ham) != bool(spam):
         raise SpamwatchError("give both --ham and --spam, or neither to use the labelled folders")

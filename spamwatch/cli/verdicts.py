@@ -3,16 +3,23 @@
 import sys
 from collections.abc import Iterator
 from math import inf
-from typing import TYPE_CHECKING
+lazy import json
+lazy import shutil
+lazy from collections import Counter
+lazy from json import dumps
 
 import click
 
 from spamwatch.cli import options
 from spamwatch.cli.options import config_option, json_option, mailbox_option, say
 from spamwatch.errors import SpamwatchError, describe
-
-if TYPE_CHECKING:
-    from spamwatch.stores.imports import Source
+lazy from spamwatch.mail import MAX_SIZE, UTF16_MARKS
+lazy from spamwatch.mail.marking import mark
+lazy from spamwatch.mailbox import classification, explanation
+lazy from spamwatch.mailbox.delivery import check_and_record
+lazy from spamwatch.stores.forms import INDEX
+lazy from spamwatch.stores.imports import Source, find_sources
+lazy from spamwatch.stores.store import Obstacle
 
 
 class _ManyPaths(click.Command):
@@ -32,13 +39,6 @@ class _ManyPaths(click.Command):
 @config_option
 def classify(paths: tuple[str, ...], as_json: bool, wanted: str | None) -> None:
     """Judge files, mbox files, folders or - for standard input. Changes nothing."""
-    from collections import Counter
-    from json import dumps
-
-    from spamwatch.mailbox import classification
-    from spamwatch.stores.forms import INDEX
-    from spamwatch.stores.imports import find_sources
-    from spamwatch.stores.store import Obstacle
 
     mailbox = options.one_mailbox(wanted, writable=False)
     model = mailbox.model()
@@ -48,7 +48,7 @@ def classify(paths: tuple[str, ...], as_json: bool, wanted: str | None) -> None:
         options.complain(error)
         errors.append(error)
 
-    def sources() -> Iterator["Source"]:
+    def sources() -> Iterator[Source]:
         for path in paths:
             try:
                 yield from find_sources(path)
@@ -90,9 +90,6 @@ def classify(paths: tuple[str, ...], as_json: bool, wanted: str | None) -> None:
 @config_option
 def explain(path: str, as_json: bool, wanted: str | None) -> None:
     """Show a message's verdict, its reason and the words behind it."""
-    import json
-
-    from spamwatch.mailbox import explanation
 
     mailbox = options.one_mailbox(wanted, writable=False, needs_config=False)
     message, (verdict, score, reason, *_), cut, views = explanation.explain(mailbox, path)
@@ -119,16 +116,10 @@ def explain(path: str, as_json: bool, wanted: str | None) -> None:
 @config_option
 def filter_command(wanted: str | None) -> None:
     """Add X-Spam headers to a message in a pipe."""
-    import shutil
-
-    from spamwatch.mail import MAX_SIZE, UTF16_MARKS
 
     raw = click.get_current_context().obj or b""
     output = raw = raw + sys.stdin.buffer.read(MAX_SIZE + 1 - len(raw))
     try:
-        from spamwatch.mail.marking import mark
-        from spamwatch.mailbox.delivery import check_and_record
-
         if unknown := click.get_current_context().args:
             raise SpamwatchError(f"filter does not take {unknown[0]}")
         if raw.startswith(UTF16_MARKS):

@@ -4,6 +4,15 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+lazy from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    disable_created_metrics,
+    write_to_textfile,
+)
+
 from spamwatch.errors import printable
 
 _LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1, 5, 30)
@@ -27,7 +36,6 @@ class Tally:
 
 class Metrics(Tally):
     def __init__(self, path: Path) -> None:
-        from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics
 
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.path = path
@@ -55,7 +63,6 @@ class Metrics(Tally):
         self._errors.labels(printable(mailbox)).inc()
 
     def write(self, backlogs: Mapping[str, int], trained: Mapping[str, float]) -> None:
-        from prometheus_client import write_to_textfile
 
         self._backlog.clear()
         self._age.clear()

@@ -42,7 +42,7 @@ class Job(NamedTuple):
 
 @dataclass
 class _Trainer:
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
     job: Job | None = None
     since: float = 0.0  # when it took or finished a job
 
@@ -112,7 +112,7 @@ class Trainers:
         assert trainer.process.stdout
         try:
             answer = pickle.load(trainer.process.stdout)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             answer = SpamwatchError("the training process was killed")
             self._dismiss(trainer)
         if job:

@@ -68,7 +68,7 @@ def _set_up(folder: Path, say: Callable[..., None]) -> config.Config:
     return settings
 
 
-def _drop(sample: Path, settings: config.Config, daemon: "subprocess.Popen[bytes]") -> Path:
+def _drop(sample: Path, settings: config.Config, daemon: subprocess.Popen[bytes]) -> Path:
     """Put a message in the inbox, and return where the daemon files it."""
 
     def filed() -> set[Path]:

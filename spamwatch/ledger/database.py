@@ -13,6 +13,7 @@ from typing import Any
 from spamwatch.errors import LedgerError, SpamwatchError
 from spamwatch.ledger import schema
 from spamwatch.ledger.tables import Rows, Tables
+lazy from spamwatch.ledger.migrations import STEPS
 
 
 @lru_cache(maxsize=512)
@@ -54,7 +55,6 @@ class Database(Tables):
         return int(version)
 
     def _upgrade(self, *, in_place: bool) -> None:
-        from spamwatch.ledger.migrations import STEPS
 
         self.check()
         if not in_place:
@@ -148,9 +148,7 @@ def _check_size(path: Path) -> None:
 
 
 def make_private(folder: Path) -> None:
-    if not folder.is_dir():
-        make_private(folder.parent)
-        folder.mkdir(0o700, exist_ok=True)
+    folder.mkdir(0o700, parents=True, exist_ok=True, parent_mode=0o700)
 
 
 def _create(path: Path) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from spamwatch.errors import LedgerError
 from spamwatch.ledger import schema
@@ -16,9 +15,7 @@ from spamwatch.ledger.places import Places
 from spamwatch.ledger.tables import Facts, Tables
 from spamwatch.rules import examples
 from spamwatch.rules.labels import Entry, Origin, outranks
-
-if TYPE_CHECKING:
-    from spamwatch.ledger.shared import SharedTables
+lazy from spamwatch.ledger.shared import SharedTables
 
 FILE_NAME = "ledger.sqlite"
 CARRIED = "before-database.sqlite"  # the ledger as it was when its labels went to the database
@@ -31,7 +28,7 @@ class Ledger:
         *,
         writable: bool,
         patience: float = 30,
-        shared: "SharedTables | None" = None,
+        shared: SharedTables | None = None,
         has_places: bool = True,
     ) -> None:
         """With `shared`, the file keeps only the places, and a mailbox that has none needs no file."""
@@ -62,7 +59,7 @@ class Ledger:
     def store_facts(self) -> Facts:
         return Facts(self._file, "store_facts")
 
-    def _choose(self, shared: "SharedTables | None") -> Tables:
+    def _choose(self, shared: SharedTables | None) -> Tables:
         """Places without their labels would pass for mail that has been learnt, so the file names their database."""
         if shared and not self._has_file:
             return shared
@@ -81,7 +78,7 @@ class Ledger:
             self._carry_over(shared, has_labels=has_labels)
         return shared
 
-    def _carry_over(self, shared: "SharedTables", *, has_labels: bool) -> None:
+    def _carry_over(self, shared: SharedTables, *, has_labels: bool) -> None:
         """The database commits first. After a kill in between, doing it again changes nothing."""
         identity = shared.postgres.identity()
         self._file.check()
@@ -148,7 +145,7 @@ class Ledger:
             for rows in ("places", "folders", "store_facts WHERE name != 'database'") if places else ():
                 self._file.run(f"DELETE FROM {rows}")
 
-    def absorb(self, older: "Ledger", *, places: bool) -> None:
+    def absorb(self, older: Ledger, *, places: bool) -> None:
         """Take over what an older ledger of the same mail knows. It prevails, except over a correction."""
         with self.transaction(durable=True):
             home = self.store_facts["database"]

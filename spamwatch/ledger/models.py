@@ -13,16 +13,16 @@ from functools import cached_property
 from io import BytesIO
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 from zlib import crc32
+
+lazy import numpy as np
 
 from spamwatch.errors import DatabaseAwayError
 from spamwatch.labels import LABELS, MINIMUM
 from spamwatch.ledger.database import make_private
-
-if TYPE_CHECKING:
-    from spamwatch.bayes.model import Weights
-    from spamwatch.ledger.shared import SharedTables
+lazy from spamwatch.bayes.model import Weights
+lazy from spamwatch.ledger.shared import SharedTables
 
 _MAGIC = b"spamwatch model 2 "
 _START = len(_MAGIC) + 8
@@ -53,10 +53,7 @@ class Model:
     table: bytes = b"\0\0\0\0\xff\xff\xff\xff"  # the end marker alone
 
     @cached_property
-    def weights(self) -> "Weights":
-        import numpy as np  # only now, so that commands that do not score need not load it
-
-        from spamwatch.bayes.model import Weights
+    def weights(self) -> Weights:
 
         return Weights(np.frombuffer(self.table, "<u8"), self.summary.slots, self.summary.pooled)
 
@@ -134,7 +131,7 @@ class ModelFile:
 class SharedModel(ModelFile):
     """A model in the shared database. The file is this host's copy, which serves while the database is away."""
 
-    def __init__(self, path: Path, tables: "SharedTables", *, writable: bool) -> None:
+    def __init__(self, path: Path, tables: SharedTables, *, writable: bool) -> None:
         super().__init__(path)
         self._tables, self._writable = tables, writable
         self._unsaved: Model | None = None

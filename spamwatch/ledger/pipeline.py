@@ -17,7 +17,10 @@ try:
     from psycopg.pq import DiagnosticField, ExecStatus
     from psycopg.pq.abc import PGconn
 except ImportError:
-    raise SpamwatchError("`database` needs psycopg; install spamwatch with its extra: spamwatch[postgres]") from None
+    raise SpamwatchError(
+        "`database` needs psycopg; in a clone, run pip install '.[postgres]', "
+        "or from git, pip install 'spamwatch[postgres] @ git+URL'"
+    ) from None
 
 _DEFAULTS = {"connect_timeout": "3", "fallback_application_name": "spamwatch"}
 ANSWER_SECONDS = 1.0  # on top of the patience, before the server counts as away
@@ -37,7 +40,7 @@ class Pipeline:
     def __init__(self, url: str) -> None:
         try:
             parameters: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
-        except (psycopg.Error, ValueError):
+        except psycopg.Error, ValueError:
             raise SpamwatchError("database is not a URL that PostgreSQL takes; percent-encode any signs") from None
         try:
             self._connection = psycopg.connect(autocommit=True, **parameters)

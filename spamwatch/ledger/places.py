@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from spamwatch.ledger.database import Database
 from spamwatch.rules.places import Place, Stamp, State, Via
@@ -16,8 +16,6 @@ _STATES = {state.value: state for state in State}
 _VIAS = {via.value: via for via in Via}
 _THERE = "state NOT IN ('gone', 'moved', 'filed')"
 _IN_STATE = "state != 'present' AND state"  # as the index has it
-
-Mark = TypeVar("Mark", bytes, int)
 
 
 def _place(row: Sequence[Any]) -> Place:
@@ -48,7 +46,9 @@ class Places:
         rows = self._database.run_for(statement, [key.encode(*_CODEC) for key in keys], folder.encode(*_CODEC))
         return {place.key: place for place in map(_place, rows)}
 
-    def twins(self, column: str, deliveries: Sequence[tuple[Mark, int]]) -> dict[tuple[Mark, int], list[Place]]:
+    def twins[Mark: (bytes, int)](
+        self, column: str, deliveries: Sequence[tuple[Mark, int]]
+    ) -> dict[tuple[Mark, int], list[Place]]:
         """The places of deliveries, each given as a `digest` or `alias` and a route.
 
         Of thousands of identical files, only those that came or left last are given.

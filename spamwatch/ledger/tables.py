@@ -7,6 +7,7 @@ table says `:mine` for the condition that picks this mailbox's rows, and `:mailb
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from itertools import batched
 from typing import Any
 
 Rows = Sequence[Sequence[object]]
@@ -47,14 +48,14 @@ class Tables(ABC):
 
     def run_in_steps(self, rows: Rows, *statements: str) -> None:
         """Run statements on many rows in short transactions, so that no other writer waits for long."""
-        for start in range(0, len(rows), 256):
+        for some in batched(rows, 256):
             with self.transaction():
                 for statement in statements:
-                    self.run_many(statement, rows[start : start + 256])
+                    self.run_many(statement, some)
 
     def run_for(self, statement: str, values: Sequence[object], *before: object) -> list[Any]:
         """Run a statement in which `{}` stands for a list of any length."""
-        chunks = (values[start : start + 500] for start in range(0, len(values), 500))
+        chunks = batched(values, 500)
         return [row for c in chunks for row in self.run(statement.format(",".join("?" * len(c))), [*before, *c])]
 
 

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import webencodings
+lazy import chardet
 
 _SILENT_LABELS = {"", "us-ascii", "ascii"}
 _SAMPLE = 1024  # bytes that chardet sees, from just before the first one that is not ASCII
@@ -19,8 +20,6 @@ def decode(data: bytes, label: str, *, guess: bool = True) -> tuple[str, str]:
         return data.decode("ascii"), ""
     if not guess:
         return data.decode("utf-8", "replace"), "utf-8"
-
-    import chardet
 
     # The 7-bit charsets count as legacy ones. Among 8-bit ones, those would treble the time and add wrong guesses.
     era = chardet.EncodingEra.ALL if data.isascii() else chardet.EncodingEra.MODERN_WEB

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+lazy from tinycss2.color4 import parse_color
+
 Colour = tuple[float, float, float]
 
 UNKNOWN: Colour = (-1, -1, -1)  # an image or a gradient, which no text matches
@@ -148,8 +150,6 @@ def _is_removed(values: dict[str, str]) -> bool:
 def _colour(value: str) -> tuple[Colour, float] | None:
     """The first colour in a value, and its opacity."""
     for word in _COLOUR.findall(value)[:8]:
-        from tinycss2.color4 import parse_color
-
         found = parse_color(word)
         if found and not isinstance(found, str):
             red, green, blue = found.to("srgb").coordinates if found.space in ("srgb", "hsl", "hwb") else UNKNOWN

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from functools import lru_cache
 
+lazy from confusable_homoglyphs.confusables import confusables_data
+
 _LATIN = "A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u02af\u1d00-\u1d2b\u1e00-\u1eff\ua730\ua731\ua7af"
 _ALIKE = "\u0370-\u0481\u048a-\u058f\u13a0-\u13ff\u2c80-\u2cff\ua4d0-\ua4f7\uab70-\uabbf"  # Greek, Cyrillic, Cherokee…
 _MARKS = "\u0300-\u034e\u0350-\u036f\u0483-\u0489\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe20-\ufe2f"
@@ -73,7 +75,6 @@ def _in_latin(word: str) -> str:
 @lru_cache(maxsize=2048)
 def _latin(letter: str, exactly: bool) -> str:
     """The Latin letter that Unicode lists as confusable with this one or, unless `exactly`, with its capital."""
-    from confusable_homoglyphs.confusables import confusables_data
 
     for form in (letter,) if exactly else (letter, letter.upper()):
         for other in confusables_data.get(form, ()):

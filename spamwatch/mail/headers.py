@@ -103,7 +103,7 @@ def _parameter(pieces: list[str], wanted: str) -> str:
     holder["content-type"] = ";".join(["x/y", *pieces])
     try:
         found = holder.get_param(wanted) or holder.get_param("file" + wanted) or ""
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return ""
     if isinstance(found, tuple):
         found = decode(found[2].encode("latin-1", "replace"), found[0] or "", guess=False)[0]

@@ -16,6 +16,7 @@ _ALIKE = 0.1  # colours that differ by less in each of red, green and blue
 _MAX_RULES = 1000
 _USUAL_SHEET = 50_000  # characters
 _MAX_MATCHES = 200_000  # rules times tags
+_MAX_TAGS_FOR_ANCESTRY = 300  # a selector with a space costs the square of the depth
 _MAX_REOPENED = 300_000  # the parser opens each unclosed formatting tag again in every later block
 
 _TAG = re.compile(r"<([a-zA-Z][a-zA-Z0-9:]{0,30})")
@@ -29,7 +30,8 @@ _NEVER_SHOWN = ("title", "iframe", "noembed", "noframes", "datalist", "dialog", 
 _SPACE_OR_NOT = b" " * 33 + b"x" * 223
 _STYLED = "[style], [hidden], [bgcolor], [background], font[color], font[size], body[text]"
 _OLD_STYLES = frozenset(["hidden", "bgcolor", "background", "color", "size", "text"])
-_COSTLY_SELECTOR = re.compile(r"~|:has|:nth-last|-of-type|(?:[^\s>+,]\s+(?![\s>+,])[^,]*?){3}")
+# Matching looks at every ancestor for each space in a selector, so two cost the cube of the depth.
+_COSTLY_SELECTOR = re.compile(r"~|:has|:nth-last|-of-type|(?:[^\s>+,]\s+(?![\s>+,])[^,]*?){2}")
 
 
 class Page(NamedTuple):
@@ -48,7 +50,7 @@ class _Look(NamedTuple):
     clear: bool = False
     background: Colour = (1, 1, 1)
 
-    def under(self, style: Style) -> "_Look":
+    def under(self, style: Style) -> _Look:
         return _Look(
             self.visible if style.visible is None else style.visible,
             (self.size if style.size is None else style.size) * style.scale,
@@ -74,7 +76,7 @@ def read_html(markup: str, max_tags: int) -> Page:
     tree = LexborHTMLParser(_BREAKS_WORDS.sub(" <", markup))
     if not (body := tree.body):
         return Page("", 0, tags, count)
-    styles = _styles(tree, min(_MAX_RULES, _MAX_MATCHES // (1 + allowed)))
+    styles = _styles(tree, allowed)
     tree.strip_tags(["style", "script"])
     whole, hidden = body.text(), _unreadable(styles)
     for name in {*map(str.lower, tags)}.intersection(_NEVER_SHOWN):
@@ -97,12 +99,15 @@ def _words(text: str) -> int:
     return (b" " + text.encode("utf-8", "replace").replace(b"\xc2\xa0", b" ").translate(_SPACE_OR_NOT)).count(b" x")
 
 
-def _styles(tree: LexborHTMLParser, max_rules: int) -> dict[int, tuple[LexborNode, Style]]:
+def _styles(tree: LexborHTMLParser, tag_count: int) -> dict[int, tuple[LexborNode, Style]]:
     """Each element that has a style that matters, by its id."""
     nodes: dict[int, LexborNode] = {}
     ruled: dict[int, Declarations] = defaultdict(tuple)
     sheets = (sheet.text() for sheet in tree.tags("style"))
     rules = (rule for text in sheets for rule in (_usual_rules if len(text) < _USUAL_SHEET else _rules)(text))
+    if tag_count > _MAX_TAGS_FOR_ANCESTRY:
+        rules = (rule for rule in rules if len(rule[0].split()) == 1)
+    max_rules = min(_MAX_RULES, _MAX_MATCHES // (1 + tag_count))
     for selector, found in sorted(islice(rules, max_rules), key=lambda rule: _specificity(rule[0])):
         try:
             for node in tree.css(selector):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from spamwatch.mail.charsets import decode
 from spamwatch.mail.headers import MAX_BLOCK, ContentType, Headers, content_type, header_text, parse_block
 from spamwatch.mail.transfer import transfer_decode
+lazy from spamwatch.mail.html import read_html
 
 MAX_DEPTH = 20
 MAX_PARTS = 1000
@@ -171,7 +172,6 @@ class Contents:
             self.prose.append(self.texts[-1])
 
     def _read_html(self, markup: str) -> str:
-        from spamwatch.mail.html import read_html
 
         page = read_html(markup, self._left["HTML tags"])
         self._take("HTML tags", page.tag_count)

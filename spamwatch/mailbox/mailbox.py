@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from spamwatch.config import Config
 from spamwatch.errors import DatabaseAwayError, SpamwatchError
@@ -15,9 +14,7 @@ from spamwatch.mailbox.model import build_from_ledger
 from spamwatch.mailbox.sharing import shared_name, shared_tables
 from spamwatch.rules.roles import Folder
 from spamwatch.stores.store import Store
-
-if TYPE_CHECKING:
-    from spamwatch.ledger.shared import SharedTables
+lazy from spamwatch.ledger.shared import SharedTables
 
 
 class Site:
@@ -57,7 +54,7 @@ class Mailbox:
         return Claim(self.state if self.config.folders else self.config.state)
 
     @cached_property
-    def _shared(self) -> "SharedTables | None":
+    def _shared(self) -> SharedTables | None:
         if shared := shared_tables(self.config, self.name):
             shared.patience = self.patience
             if self.config.folders and self.site.shared_names[shared.name] > 1:

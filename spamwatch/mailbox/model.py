@@ -9,6 +9,8 @@ from spamwatch.ledger.ledger import Ledger
 from spamwatch.ledger.models import Model, ModelFile, Summary
 from spamwatch.rules.examples import INSISTED, in_training_order, may_train
 from spamwatch.rules.labels import IN_BULK, Entry, Origin
+lazy from spamwatch.bag import Bag
+lazy from spamwatch.bayes.training import Example, train
 
 _MISPLACED = 500
 _MISPLACED_FROM = 0.72  # of the way from the usual held-out score of its own label to that of the other
@@ -36,8 +38,6 @@ def build_from_ledger(ledger: Ledger) -> Model:
 
 def build(examples: Sequence[tuple[Entry, bytes, int]], mark: str) -> Model:
     """Each example is an entry, its stored tokens, and the version of their tokenizer."""
-    from spamwatch.bag import Bag
-    from spamwatch.bayes.training import Example, train
 
     entries = [entry for entry, _, _ in examples]
     trained = train([Example(Bag.from_stored(t, v), e.label == SPAM, e.origin in INSISTED) for e, t, v in examples])

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from spamwatch.batch.reader import read_folders
 from spamwatch.errors import LedgerError
@@ -17,9 +16,7 @@ from spamwatch.mailbox.locks import Claim
 from spamwatch.mailbox.mailbox import Mailbox
 from spamwatch.mailbox.sharing import shared_name, shared_tables
 from spamwatch.rules.labels import Origin
-
-if TYPE_CHECKING:
-    from spamwatch.ledger.shared import SharedTables
+lazy from spamwatch.ledger.shared import SharedTables
 
 _TELLING = 3  # known messages; one or two may have been sent to both owners
 _SAMPLE = 50  # messages of each folder
@@ -84,7 +81,7 @@ def _opened(mailbox: Mailbox, folders: Sequence[Path]) -> Iterator[tuple[Path, L
                 yield folder, ledger
 
 
-def _shared(mailbox: Mailbox, folder: Path) -> "SharedTables | None":
+def _shared(mailbox: Mailbox, folder: Path) -> SharedTables | None:
     name = str(folder.relative_to(mailbox.config.state / "mailboxes"))
     return None if folder.name.startswith("set-aside-") else shared_tables(mailbox.config, name)
 

@@ -1,18 +1,13 @@
 """A mailbox's place in the shared database. psycopg is loaded only for a config that names one."""
 
-from typing import TYPE_CHECKING
-
 from spamwatch.config import Config
 from spamwatch.errors import printable
 from spamwatch.rules.names import as_address
-
-if TYPE_CHECKING:
-    from spamwatch.ledger.postgres import Postgres
-    from spamwatch.ledger.shared import SharedTables
+lazy from spamwatch.ledger.postgres import Postgres, postgres_at
+lazy from spamwatch.ledger.shared import SharedTables
 
 
-def database_of(config: Config) -> "Postgres":
-    from spamwatch.ledger.postgres import postgres_at
+def database_of(config: Config) -> Postgres:
 
     return postgres_at(config.database)
 
@@ -21,9 +16,8 @@ def shared_name(name: str) -> str:
     return printable(as_address(name)).lower()
 
 
-def shared_tables(config: Config, name: str) -> "SharedTables | None":
+def shared_tables(config: Config, name: str) -> SharedTables | None:
     if not config.database:
         return None
-    from spamwatch.ledger.shared import SharedTables
 
     return SharedTables(database_of(config), shared_name(name))

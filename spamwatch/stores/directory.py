@@ -66,14 +66,14 @@ class OpenDirectory:
         """A subfolder that is missing, or is a symlink, is empty."""
         try:
             return os.listdir(self.descriptor(subfolder))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return []
 
     def status(self, name: str) -> os.stat_result | None:
         try:
             directory, file_name = self.locate(name)
             return os.stat(file_name, dir_fd=directory, follow_symlinks=False)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
 
     def stamp(self, name: str) -> Stamp | None:

@@ -113,7 +113,7 @@ class DiskStore(ABC):
                 try:
                     self._create(target, opened)
                     yield self._move(origin, sighting, opened, is_taken)
-                except (FileNotFoundError, rename.TakenError):
+                except FileNotFoundError, rename.TakenError:
                     yield CHANGED
                 except (OSError, SpamwatchError) as error:
                     yield Skipped(Obstacle.FAILED, f"cannot move it to {opened.directory.path}: {describe(error)}")

@@ -46,7 +46,7 @@ def has_writer(descriptor: int) -> bool | None:
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
     except BlockingIOError:
         return True
-    except (OSError, AttributeError):
+    except OSError, AttributeError:
         return None
     return False
 

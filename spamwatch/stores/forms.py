@@ -1,10 +1,8 @@
 """The forms in which files hold mail, and the files that hold none. Bytes go in, and bytes or a cause come out."""
 
 import re
-from collections.abc import Callable
 from importlib import import_module
 from io import BytesIO
-from typing import BinaryIO
 
 from spamwatch.mail import MAX_SIZE
 from spamwatch.stores.store import Obstacle, Skipped
@@ -40,7 +38,7 @@ def unwrap(name: str, data: bytes) -> bytes | Skipped:
     """The message or the mbox in a file, up to a byte past the size limit."""
     if compressed := _COMPRESSED.match(data):
         try:
-            with _opener(compressed.lastgroup or "")(BytesIO(data)) as file:
+            with import_module(f"compression.{compressed.lastgroup}").open(BytesIO(data)) as file:
                 data = file.read(MAX_SIZE + 1)
         except MemoryError:
             raise
@@ -55,11 +53,6 @@ def unwrap(name: str, data: bytes) -> bytes | Skipped:
     if not _TEXT_START.match(data) and len(_CONTROLS.findall(data, 0, 1024)) > 2 + min(len(data), 1024) / 50:
         return BINARY
     return STUB if _is_stub(name, data) else data
-
-
-def _opener(module: str) -> Callable[[BinaryIO], BinaryIO]:
-    opener: Callable[[BinaryIO], BinaryIO] = import_module("zstandard" if module == "zstd" else module).open
-    return opener
 
 
 def _is_stub(name: str, data: bytes) -> bool:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from spamwatch.accounts import Account
@@ -17,9 +17,7 @@ from spamwatch.mail import MAX_SIZE
 from spamwatch.rules.places import Sighting, Stamp
 from spamwatch.rules.roles import Basis, Folder, Role, junk_folder, role_of
 from spamwatch.stores.store import CHANGED, Fetched, Obstacle, RefusedError, Skipped
-
-if TYPE_CHECKING:
-    from spamwatch.stores.connection import Connection
+lazy from spamwatch.stores.connection import Connection
 
 _SPECIAL_USE = {
     rb"\junk": Role.JUNK,
@@ -61,8 +59,7 @@ class ImapAccount:
         self._listings: dict[str, _Listing] = {}
 
     @cached_property
-    def _connection(self) -> "Connection":
-        from spamwatch.stores.connection import Connection  # which commands that need no server do not load
+    def _connection(self) -> Connection:
 
         return Connection(self._account)
 

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import IO, NamedTuple
+lazy from shutil import copyfileobj
+lazy from tempfile import NamedTemporaryFile
 
 from spamwatch.errors import SpamwatchError
 from spamwatch.mail import MAX_SIZE
@@ -67,9 +69,6 @@ def one_message(path: str) -> bytes:
 def find_sources(path: str) -> Iterator[Source]:
     """`-` is standard input, which is spooled so that it can be read like any file."""
     if path == "-":
-        from shutil import copyfileobj
-        from tempfile import NamedTemporaryFile
-
         spool = NamedTemporaryFile()  # noqa: SIM115
         atexit.register(spool.close)
         copyfileobj(sys.stdin.buffer, spool)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Self
 
+lazy from imapclient import imap_utf7
+
 from spamwatch.config import Config
 from spamwatch.labels import SPAM, Verdict
 from spamwatch.rules.places import Sighting
@@ -14,13 +16,14 @@ from spamwatch.stores import dovecot, forms
 from spamwatch.stores.directory import Directory, OpenDirectory, birth, birthmark, stamp_of, subdirectories
 from spamwatch.stores.disk import DiskStore
 from spamwatch.stores.files import read_file
-from spamwatch.stores.names import from_utf7, numbered, to_utf7
+from spamwatch.stores.names import numbered
 from spamwatch.stores.store import Fetched, Obstacle, Skipped
 
 _INFO = re.compile(r"([:;!]2,)")  # mbsync and offlineimap write ; and ! where a file system forbids the colon
 _FIELDS = re.compile(r"(?:,[A-Z0-9]+=[^,:;!]*)*(?:[:;!][12],.*)?\Z", re.DOTALL)
 _SYNC_NUMBERS = re.compile(r",(?:U|FMD5)=[^,:;!]*")  # valid in one folder only: mbsync deletes the server's copy
 _DEALT_WITH = frozenset("SRFP")  # seen, replied to, flagged, passed on
+_ENCODED = re.compile(r"&[\w+,]*-")
 _MAX_DEPTH = 16
 
 
@@ -69,7 +72,10 @@ class Maildir(DiskStore):
         return [self.inbox, *(self._folder(name) for name in names if name != self.inbox.name)]
 
     def _folder(self, name: str) -> Folder:
-        title = from_utf7(name[1:].replace(".", "/") if name.startswith(".") else name)
+        title = name[1:].replace(".", "/") if name.startswith(".") else name
+        if _ENCODED.search(title):  # as a server names a folder on disk; a sync program leaves R&D as it is
+            with suppress(UnicodeError):
+                title = imap_utf7.decode(title.encode("ascii"))
         return Folder(name, title, *role_of(title, self._named))
 
     def _walk(self, below: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
@@ -91,7 +97,7 @@ class Maildir(DiskStore):
     def _new_junk(self, others: Sequence[Folder]) -> Folder:
         parts = [part for part in re.split(r"[./]", next(iter(self._named[Role.JUNK]), "")) if part] or ["Junk"]
         is_dotted = any(folder.name.startswith(".") for folder in others) if others else not self._inbox
-        return self._folder("." + ".".join(map(to_utf7, parts)) if is_dotted else "/".join(parts))
+        return self._folder(imap_utf7.encode("." + ".".join(parts)).decode() if is_dotted else "/".join(parts))
 
     def key(self, name: str) -> str:
         """Without the flags that a client changes, and the numbers that a server or a sync program adds."""

@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import BinaryIO
 
 from spamwatch.rules.roles import Role, telling_role
+lazy from spamwatch.mail.headers import header_text
 
 _DATE = rb"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? [^\n]{4,20}\d:\d\d[^\n]{0,40}"
 _GIT_PATCH = rb"[0-9a-f]{40} Mon Sep 17"
@@ -46,8 +47,6 @@ def role_in(message: bytes) -> Role | None:
     if any(map(any, _DELETED.findall(head)[:2])):  # Thunderbird keeps what left a folder until that is compacted
         return Role.TRASH
     if labels := _GMAIL_LABELS.search(head):
-        from spamwatch.mail.headers import header_text
-
         return telling_role(header_text(" ".join(labels[1].decode(errors="replace").split()), "").split(","))
     return None
 

@@ -77,7 +77,7 @@ def _copy_across(
             if (leases and has_writer(original.fileno())) or source.stamp(name) != stamp_of(status):
                 raise SpamwatchError("it changed while it was copied")
             os.unlink(file_name, dir_fd=directory)
-        except (OSError, SpamwatchError):
+        except OSError, SpamwatchError:
             os.unlink(new_file_name, dir_fd=new_directory)
             raise
 

@@ -1,5 +1,6 @@
 """One daemon for many Maildirs."""
 
+import fcntl
 import os
 import shutil
 
@@ -161,3 +162,13 @@ def test_a_worker_that_is_killed_ends_a_retrain_with_its_cause(new_home, tmp_pat
     monkeypatch.setattr("spamwatch.mailbox.retrain.retrain", lambda mailbox: os._exit(9))
     with pytest.raises(SpamwatchError, match="a worker process was killed"):
         cli.spamwatch(["--config", str(host.config), "retrain"], standalone_mode=False)
+
+
+def test_a_ledger_that_another_daemon_is_using_is_not_taken_up(host, vmail):
+    host.run("retrain")
+    state = host.path / "state/mailboxes/example.org/bob"
+    with (state / "lock").open("w") as claim:
+        fcntl.flock(claim, fcntl.LOCK_EX)
+        (vmail / "bob").rename(vmail / "cat")
+        host.run("retrain")
+    assert (state / "ledger.sqlite").exists()

@@ -9,9 +9,9 @@ import os
 import random
 import shutil
 import signal
+from compression import zstd
 
 import pytest
-import zstandard
 from support import deliver, fill_maildir, letter, link, mail_in, make_maildir, move
 
 from spamwatch.daemon.once import file_once
@@ -94,6 +94,19 @@ def test_a_rescue_into_a_real_archive_counts_until_it_shows_itself_a_trash(box):
     for path in others + mail_in(box.junk / "cur")[:5]:
         move(path, work)
     assert box.learnt() == (20, 0, 0)
+
+
+def test_a_rescue_that_the_user_has_filed_since_is_not_taken_back(box):
+    work = box.fill(".Work", ham=20)
+    box.start()
+    first, *others = box.junked(7)
+    rescued = move(first, work)
+    box.learnt()
+    move(rescued, box.root)
+    box.learnt()
+    for path in others:
+        move(path, work)
+    assert box.learnt() == (21, 0, 1)
 
 
 def test_deleting_into_a_new_folder_teaches_nothing_but_a_way_back_does(box):
@@ -218,7 +231,7 @@ def test_the_last_act_wins_over_a_filing_copy(box):
 
 
 def test_compressed_mail_is_read(box):
-    packers = [gzip.compress, bz2.compress, zstandard.compress]
+    packers = [gzip.compress, bz2.compress, zstd.compress]
     for number, path in enumerate(mail_in(box.root) + mail_in(box.junk)):
         path.write_bytes(packers[number % 3](path.read_bytes()))
     assert box.start() == (0, 0, 0)

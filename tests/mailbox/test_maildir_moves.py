@@ -5,7 +5,7 @@ import re
 import selectors
 
 import pytest
-from support import deliver, letter, mail_in, make_maildir, move
+from support import deliver, letter, link, mail_in, make_maildir, move
 
 from spamwatch.daemon.agenda import Agenda
 from spamwatch.daemon.observer import FileEvents
@@ -214,3 +214,12 @@ def test_junked_mail_is_announced_again_after_a_delivery_that_was_under_way(new_
         sweeper.sweep()
         events.forget_all()
     assert (maildir / "cur").stat().st_mtime > 5
+
+
+def test_ignoring_a_folder_leaves_the_labels_of_mail_that_another_folder_holds_too(new_home, maildir):
+    link(mail_in(maildir)[0], maildir / ".Archive")
+    deliver(maildir / ".Archive", letter("ham"), "cur", ":2,S")
+    home = new_home().init("--maildir", maildir)
+    assert catch_up(home) == (1, 0, 0)
+    home.configure("ignore: Archive")
+    assert catch_up(home) == (0, 0, 0)

@@ -18,8 +18,6 @@ from spamwatch.mailbox import retrain, startup
 from spamwatch.rules import examples
 from spamwatch.stores import connection
 
-pytestmark = pytest.mark.slow
-
 CUTS = int(os.environ.get("CUTS", 14))  # with MOVE, and again without
 QUOTA = "mail_plugins = quota\nplugin {\n  quota = count\n  quota_vsizes = yes\n  quota_rule = *:messages=51\n}\n"
 VIEWS = r"""mail_plugins = virtual
@@ -89,6 +87,7 @@ def once(home):
 WITHOUT = [(), ("MOVE",), ("IDLE",), ("CONDSTORE",), ("SPECIAL-USE",), ("MOVE", "UIDPLUS", "ID", "NAMESPACE")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("server", [{"without": names} for names in WITHOUT], ids=map("-".join, WITHOUT), indirect=True)
 def test_spam_moves_as_it_is_and_moves_teach(account, user):
     old = user.put(letter("spam"))
@@ -127,6 +126,7 @@ def test_moves_while_it_is_off_teach_but_what_the_provider_junks_does_not(accoun
     assert (wrongly in user.contents("INBOX"), rightly in user.contents("Junk")) == (True, True)
 
 
+@pytest.mark.slow
 def test_the_other_commands_work(account, user):
     home = account()
     home.configure("metrics: metrics.prom")
@@ -142,6 +142,7 @@ def test_the_other_commands_work(account, user):
     assert 'verdict="spam"} 1.0' in (home.path / "metrics.prom").read_text()
 
 
+@pytest.mark.slow
 def test_the_server_says_which_folder_is_junk_and_a_missing_one_is_made(account, server):
     marked, bare = server.new_user().fill("Roskaposti"), server.new_user()
     marked.client.create_folder("Spam")
@@ -207,6 +208,7 @@ def test_a_round_with_nothing_new_lists_nothing(account, user, relay):
     assert not [command for command in commands if b"FETCH" in command or b"SEARCH ALL" in command]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("server", [{}, {"without": ["MOVE"]}], ids=["MOVE", "COPY"], indirect=True)
 def test_a_connection_that_is_cut_during_a_move_loses_doubles_and_teaches_nothing(account, user, relay):
     home, chance, sent = account(relay), random.Random(1), []
@@ -228,6 +230,7 @@ def test_a_connection_that_is_cut_during_a_move_loses_doubles_and_teaches_nothin
     assert len(user.listing("INBOX")) == 25
 
 
+@pytest.mark.slow
 def test_the_daemon_comes_back_from_a_cut_and_a_silent_server_is_given_up(account, user, relay, monkeypatch):
     home = account(relay)
     daemon = home.start()
@@ -246,6 +249,7 @@ def test_the_daemon_comes_back_from_a_cut_and_a_silent_server_is_given_up(accoun
         once(home)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("server", [{"settings": QUOTA, "without": ["MOVE"]}], ids=["quota"], indirect=True)
 def test_mail_waits_while_the_quota_is_full(account, user):
     home = account()
@@ -258,6 +262,7 @@ def test_mail_waits_while_the_quota_is_full(account, user):
     assert (user.contents("INBOX").count(spam), user.contents("Junk").count(spam)) == (0, 1)
 
 
+@pytest.mark.slow
 def test_a_refused_password_is_not_tried_again_soon_and_holds_up_no_other_account(new_home, server, user, relay):
     home = new_home()
     home.path.mkdir()
@@ -321,3 +326,18 @@ def test_a_password_that_a_server_repeats_is_not_shown():
     account = Account(parse_server("imap://ann@localhost"), "", False, {})
     with pytest.raises(SpamwatchError, match="no such password: …"):
         connection.Connection(account)._log_in(Parrot(), "hunter2")
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "::1", "localhost", "192.0.2.1", "localhost.example.org", "127.example"])
+def test_only_loopback_may_do_without_tls(host):
+    assert connection._is_loopback(host) == (host in ("127.0.0.1", "::1", "localhost"))
+
+
+@pytest.mark.parametrize("server", [{"without": ["MOVE"]}], ids=["COPY"], indirect=True)
+def test_junking_does_not_expunge_what_the_user_has_only_marked_as_deleted(account, user, relay):
+    home = account(relay)
+    user.client.delete_messages(user.uid(letter("ham", 0), "INBOX"))
+    spam = user.put(letter("spam"))
+    once(home)
+    inbox = [one["raw"] for one in user.listing("INBOX").values()]
+    assert (letter("ham", 0) in inbox, spam in inbox) == (True, False)

@@ -78,3 +78,28 @@ def test_a_file_that_is_written_to_while_it_is_copied_stays(tmp_path, elsewhere,
     with opened(tmp_path) as source, opened(elsewhere) as target, pytest.raises(SpamwatchError, match="changed"):
         rename.move(source, "a", target, "a", leases=True, is_whole=False)
     assert (os.listdir(tmp_path), os.listdir(elsewhere)) == (["a"], [])
+
+
+def test_a_copy_and_its_folder_are_on_disk_before_the_original_goes(tmp_path, elsewhere, monkeypatch):
+    (tmp_path / "a").write_text("mail")
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda file: synced.append((os.fstat(file).st_ino, (tmp_path / "a").exists())))
+    with opened(tmp_path) as source, opened(elsewhere) as target:
+        rename.move(source, "a", target, "a", leases=True, is_whole=False)
+    assert synced == [((elsewhere / "a").stat().st_ino, True), (elsewhere.stat().st_ino, True)]
+
+
+def test_a_file_that_becomes_a_symlink_at_the_last_moment_is_not_read(tmp_path, monkeypatch):
+    (tmp_path / "secret").write_text("another user's mail")
+    (tmp_path / "a").symlink_to("secret")
+    monkeypatch.setattr(OpenDirectory, "status", lambda *_: (tmp_path / "secret").stat())
+    with opened(tmp_path) as folder, pytest.raises(OSError, match="symbolic links"):
+        files.read_file(folder, "a", leases=True, arrives_whole=True)
+
+
+def test_a_folder_that_is_a_symlink_is_not_entered(tmp_path):
+    (tmp_path / "theirs").mkdir()
+    (tmp_path / "theirs/secret").touch()
+    (tmp_path / "new").symlink_to("theirs")
+    with opened(tmp_path) as folder:
+        assert folder.listing("new") == []
