@@ -9,7 +9,7 @@ def main() -> None:
     try:
         already_read: bytes | None = b""
         if "filter" in sys.argv:
-            from spamwatch.shortcut import try_filter
+            from spamwatch.spamd.shortcut import try_filter
 
             already_read = try_filter(sys.argv[1:])
         if already_read is not None:

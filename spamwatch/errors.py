@@ -9,8 +9,16 @@ class LedgerError(SpamwatchError):
     """The ledger is damaged or too new. Nothing may be written to it, and so no mail may move."""
 
 
-class DatabaseAwayError(SpamwatchError):
-    """The shared database cannot be reached. Verdicts can do without it, and lessons must wait."""
+class OutageError(SpamwatchError):
+    """The ledger cannot be used for now: its database is away, or its disk is full. Lessons must wait."""
+
+
+class ReadOnlyError(OutageError):
+    """The database answers, but takes no writes."""
+
+
+class UnreadableError(SpamwatchError):
+    """A message overran or killed its reader, and would again."""
 
 
 class LoginRefusedError(SpamwatchError):

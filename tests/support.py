@@ -17,7 +17,7 @@ from zlib import crc32
 
 import pytest
 
-from spamwatch import config
+from spamwatch.config import settings as config
 from spamwatch.mailbox.inventory import find_mailboxes
 
 ROOT = Path(__file__).parent.parent
@@ -177,7 +177,7 @@ class Home:
 
     def mailbox(self):
         """For work in this process."""
-        return find_mailboxes(config.load(self.config), writable=True)[0]
+        return find_mailboxes(config.load(self.config))[0].open()
 
     def run(self, *arguments, code=0, stdin=b""):
         """Run a command. `.out` and `.err` of the result are text, and `.stdout` is bytes."""

@@ -3,7 +3,7 @@ import re
 import pytest
 from support import ROOT
 
-from spamwatch import config
+from spamwatch.config import settings as config
 from spamwatch.errors import SpamwatchError
 
 

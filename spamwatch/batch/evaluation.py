@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spamwatch.bag import Bag
+from spamwatch.batch.parser import parse_safely
 from spamwatch.batch.reader import source_batches, weigh
 from spamwatch.batch.workers import spread
 from spamwatch.bayes.metrics import Outcome
@@ -16,7 +17,6 @@ from spamwatch.bayes.textbook import Textbook, words_of
 from spamwatch.bayes.training import Example, train
 from spamwatch.errors import SpamwatchError
 from spamwatch.labels import HAM, LABELS, SPAM, Label
-from spamwatch.mail.message import parse
 from spamwatch.rules.examples import MAX_EXAMPLES
 from spamwatch.rules.roles import imported_label
 from spamwatch.rules.verdict import with_caution
@@ -67,7 +67,7 @@ def sample_sources(sources: Sequence[Source], label: Label) -> Iterator[Sample]:
 
 
 def samples_of(raws: Iterable[bytes]) -> list[Sample]:
-    messages = list(map(parse, raws))
+    messages = list(map(parse_safely, raws))
     return [
         Sample(m.identity.digest, reading.tokens, " ".join(words_of(f"{m.subject} {m.text[:_TEXT]}", repeats=True)))
         for m, reading in zip(messages, weigh(messages, None), strict=True)

@@ -3,7 +3,7 @@
 The parser and numpy are imported on first use, so a command that finds nothing to read starts without them.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from math import inf
@@ -18,13 +18,21 @@ from spamwatch.rules.places import Sighting
 from spamwatch.rules.roles import Folder, Role
 from spamwatch.stores.imports import Source, read_source
 from spamwatch.stores.store import Fetched, Skipped, Store, failure
-lazy from spamwatch.mail.message import Message, innermost, parse
+lazy from spamwatch.batch.parser import parse_safely
+lazy from spamwatch.mail.message import Message
 lazy from spamwatch.mail.tokens import tokenize
 
 _BATCH = 128
 _SOURCES = 256
 _BATCH_BYTES = 8 * 1024 * 1024
 _AT_ONCE = 64  # messages in one call to numpy; more are no faster
+
+
+type Progress = Callable[[int, int], None]  # more messages read, and more found to read
+
+
+def no_progress(done: int, found: int) -> None:
+    pass
 
 
 class Reading(NamedTuple):
@@ -34,6 +42,9 @@ class Reading(NamedTuple):
     score: float
     tokens: bytes
     attached_tokens: bytes = b""
+
+    def known_as(self, digest: bytes) -> Reading:
+        return self if digest == self.identity.digest else self._replace(identity=self.identity._replace(digest=digest))
 
     def tokens_as(self, label: Label) -> bytes:
         """Where a report or a forward is called spam, it is the message inside that is meant."""
@@ -69,7 +80,7 @@ class SourceBatch(NamedTuple):
 
 def read_one(raw: bytes, model: Model | None = None) -> Reading:
 
-    return weigh([parse(raw)], model)[0]
+    return weigh([parse_safely(raw)], model)[0]
 
 
 def weigh(messages: Sequence[Message], model: Model | None, *, keep_tokens: bool = True) -> list[Reading]:
@@ -79,7 +90,7 @@ def weigh(messages: Sequence[Message], model: Model | None, *, keep_tokens: bool
     readings = []
     for message, bag, score in zip(messages, tokens, scores, strict=True):
         own = bag.stored() if keep_tokens else b""
-        attached = tokenize([innermost(message)])[0].stored() if own and message.contents.attached else b""
+        attached = tokenize([message.enclosed])[0].stored() if own and message.enclosed else b""
         readings.append(Reading(message.identity, message.subject[:80], message.contents.limit, score, own, attached))
     return readings
 
@@ -92,7 +103,7 @@ def _read[Tag](
     parsed = []
     for tag, raw in tagged:
         try:
-            parsed.append((tag, parse(raw)))
+            parsed.append((tag, parse_safely(raw)))
         except Exception as error:
             yield tag, failure(error)
         del raw  # it may have taken the memory that the next one needs

@@ -5,12 +5,10 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from typing import Any
 lazy import multiprocessing
 lazy from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-
-from spamwatch.errors import SpamwatchError
 
 _WORTH_FORKING = 3  # jobs
 _MAX_WORKERS = 8  # more would wait for the one process that writes the ledger
@@ -22,7 +20,7 @@ _work: Callable[[Any], Any] | None = None  # in a worker: inherited through fork
 def spread[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
     """Like `map`, in order, and with few results waiting at any time. The work must not use a ledger that is open.
 
-    A worker has no workers of its own.
+    A worker has no workers of its own. If one dies, this process does the rest, so work must be safe to repeat.
     """
     jobs = iter(jobs)
     first = list(islice(jobs, _WORTH_FORKING))
@@ -33,12 +31,19 @@ def spread[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job]) -> I
 
     workers = min(cpus, _MAX_WORKERS)
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (work, os.getpid()))
+    to_hand_out, unfinished = tee(chain(first, jobs))
     try:
-        yield from pool.map(_run, chain(first, jobs), buffersize=4 * workers)
+        for result in pool.map(_run, to_hand_out, buffersize=4 * workers):
+            next(unfinished)
+            yield result
     except BrokenExecutor:
-        raise SpamwatchError("a worker process was killed; run the command again") from None
+        yield from map(work, unfinished)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def is_worker() -> bool:
+    return _work is not None
 
 
 def _start(work: Callable[[Any], Any], parent: int) -> None:
@@ -54,14 +59,20 @@ def _run(job: object) -> Any:
 
 
 def end_with(parent: int) -> None:
-    """Make this process end when its parent does, however that ends, and leave Ctrl-C to the parent."""
+    """Make this process end when its parent does, however that ends."""
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.1)
         os._exit(1)
 
+    leave_signals_to_parent()
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def leave_signals_to_parent() -> None:
+    signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=watch, daemon=True).start()
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)

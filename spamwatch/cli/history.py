@@ -12,10 +12,10 @@ from spamwatch.cli import options
 from spamwatch.cli.options import config_option, json_option, mailbox_option, say
 from spamwatch.errors import SpamwatchError, describe, printable
 from spamwatch.labels import HAM, LABELS, SPAM, UNSURE, Label
-lazy from spamwatch.mailbox import history as past
-lazy from spamwatch.mailbox import marks
+lazy from spamwatch.mailbox.file import corrections
+lazy from spamwatch.mailbox.follow.tracker import Tracker
+lazy from spamwatch.mailbox.report import history as past
 lazy from spamwatch.mailbox.retrain import refresh_model
-lazy from spamwatch.mailbox.setup import set_up
 lazy from spamwatch.review.server import serve
 
 
@@ -48,7 +48,12 @@ def history(
                 "score": event.score,
                 "reason": event.reason,
             }
-            now = {"from": line.sender, "subject": line.subject, "folder": line.folder}
+            now = {
+                "from": line.sender,
+                "subject": line.subject,
+                "folder": line.folder,
+                "untaught": line.untaught or None,
+            }
             say(json.dumps(then | (now if line.folder else dict.fromkeys(now))))
         else:
             when = time.strftime("%m-%d %H:%M", time.localtime(event.time))
@@ -57,6 +62,8 @@ def history(
                 set_cell_size(printable(line.sender), 32),
             )
             say(f"{line.id}  {when}  {event.label:6} {event.score:6.1f}  {folder}  {sender}  {line.subject[:80]}")
+            if line.untaught:
+                say(f"{'':14}its move to {line.folder} taught nothing: {line.untaught}")
     if not lines and not as_json:
         say("Nothing looks misplaced." if misplaced else "No such verdicts.")
 
@@ -69,18 +76,22 @@ def history(
 def mark(label: Label, messages: tuple[str, ...], wanted: str | None) -> None:
     """Teach a label, and move each message to where it belongs."""
 
-    mailbox, failed = options.one_mailbox(wanted, writable=True, create=True), False
-    set_up(mailbox)
+    box, wishes = options.one_mailbox(wanted, writable=True, create=True), []
     for what in messages:
         try:
-            marked = marks.mark(mailbox, label, what)
+            wishes.append(corrections.wish_for(box, label, what))
         except (OSError, SpamwatchError) as error:
             options.complain(describe(error))
-            failed = True
-            continue
-        moved = "".join(f", moved to {mailbox.folders[target].title}" for _, target in marked.moves[:1])
-        say(f"{what}: {label}{moved if marked.is_here else '; no folder of the mailbox holds it, so nothing moved'}")
-    refresh_model(mailbox)
+    failed = len(wishes) < len(messages)
+    for wish, is_here, moves, *_ in corrections.correct(Tracker(box), wishes):
+        if wish.cause:
+            options.complain(f"{wish.name}: neither moved nor learnt yet, and `run` will try again: {wish.cause}")
+            failed |= wish.digest in {given.digest for given in wishes}
+        elif is_here:
+            say(f"{wish.name}: {wish.label}" + (f", moved to {moves[0][1].title}" if moves else ""))
+        else:
+            say(f"{wish.name}: {wish.label}; no folder of the mailbox holds it, so nothing moved")
+    refresh_model(box)
     sys.exit(failed)
 
 

@@ -13,12 +13,12 @@ lazy from rich.console import Console
 lazy from rich.markup import escape
 lazy from rich.progress import Progress as Bar
 
-from spamwatch import whereabouts
+from spamwatch.config import paths
 from spamwatch.errors import SpamwatchError, describe, printable
-lazy from spamwatch.config import Config, example, load
+lazy from spamwatch.batch.reader import Progress
+lazy from spamwatch.config.settings import Config, example, load
 lazy from spamwatch.mailbox.inventory import find_mailboxes, why_no_mailbox
-lazy from spamwatch.mailbox.mailbox import Mailbox
-lazy from spamwatch.mailbox.scan import Progress
+lazy from spamwatch.mailbox.mailbox import Mailbox, OpenMailbox
 
 
 def _remember_config(context: click.Context, _: click.Parameter, value: str | None) -> None:
@@ -48,7 +48,7 @@ def refuse_extras(hint: str) -> None:
 
 
 def config_path() -> Path:
-    return Path(whereabouts.config_path(click.get_current_context().meta.get("config")))
+    return Path(paths.config_path(click.get_current_context().meta.get("config")))
 
 
 def load_config() -> Config:
@@ -57,40 +57,38 @@ def load_config() -> Config:
 
 
 def has_config() -> bool:
-    return config_path().exists() or config_path() != Path(whereabouts.default_config())
+    return config_path().exists() or config_path() != Path(paths.default_config())
 
 
-def mailboxes_of(config: Config, wanted: str | None, *, writable: bool, create: bool = False) -> list[Mailbox]:
+def mailboxes_of(config: Config, wanted: str | None, *, create: bool = False) -> list[Mailbox]:
 
-    mailboxes = find_mailboxes(config, wanted, writable=writable, create=create)
+    mailboxes = find_mailboxes(config, wanted, create=create)
     if not mailboxes:
         complain(why_no_mailbox(config))
     return mailboxes
 
 
-def one_mailbox(wanted: str | None, *, writable: bool, needs_config: bool = True, create: bool = False) -> Mailbox:
+def one_mailbox(wanted: str | None, *, writable: bool, needs_config: bool = True, create: bool = False) -> OpenMailbox:
 
     config = load_config() if needs_config or has_config() else example(config_path(), {})[0]
     if create and wanted is None and not config.folders:
         raise SpamwatchError("this host serves any user, so name one with --mailbox")
-    mailboxes = mailboxes_of(config, wanted, writable=writable, create=create)
+    mailboxes = mailboxes_of(config, wanted, create=create)
     if len(mailboxes) != 1:
         raise SpamwatchError(f"the config matches {len(mailboxes)} mailboxes; choose one with --mailbox NAME")
-    click.get_current_context().call_on_close(mailboxes[0].release)
-    return mailboxes[0]
+    return click.get_current_context().with_resource(mailboxes[0].open(writable=writable))
 
 
-def for_each(mailboxes: list[Mailbox], action: Callable[[Mailbox], None]) -> None:
+def for_each(mailboxes: list[Mailbox], action: Callable[[OpenMailbox], None]) -> None:
     """A fault in one mailbox does not stop the others, but the command fails in the end."""
     failed = False
     for mailbox in mailboxes:
         try:
-            action(mailbox)
+            with mailbox.open() as box:
+                action(box)
         except (OSError, SpamwatchError) as error:
             complain(describe(error))
             failed = True
-        finally:
-            mailbox.release()
     if failed:
         sys.exit(1)
 

@@ -14,20 +14,20 @@ lazy from dataclasses import replace
 import click
 lazy from rich.cells import cell_len
 
-from spamwatch import whereabouts
 from spamwatch.cli import options
 from spamwatch.cli.options import config_option, json_option, mailbox_option, say
+from spamwatch.config import paths
 from spamwatch.errors import SpamwatchError
 from spamwatch.labels import SPAM
-lazy from spamwatch.accounts import parse_server
 lazy from spamwatch.cli.training import retrain_in_turn
-lazy from spamwatch.config import Address, Config, parse_address, parse_database
+lazy from spamwatch.config.accounts import parse_server
+lazy from spamwatch.config.settings import Address, Config, parse_address, parse_database
 lazy from spamwatch.daemon import systemd
 lazy from spamwatch.daemon.loop import Daemon
 lazy from spamwatch.daemon.once import file_once
+lazy from spamwatch.mailbox.report.status import faults_in, status_of
 lazy from spamwatch.mailbox.site_model import retrain_site
 lazy from spamwatch.mailbox.startup import initialise, rehearsal
-lazy from spamwatch.mailbox.status import faults_in, status_of
 lazy from spamwatch.stores.store import Store
 
 
@@ -46,7 +46,7 @@ def init(folder: Path | None, **store: str | None) -> None:
     options.refuse_extras("quote a pattern, so that the shell leaves it alone")
     path = folder.expanduser() if folder else options.config_path()
     if path.is_dir() or (folder and path.suffix not in (".yaml", ".yml")):
-        path /= whereabouts.CONFIG_NAME
+        path /= paths.CONFIG_NAME
     keys = {key: value for key, value in store.items() if value}
     if maildir := keys.get("maildir"):
         keys["maildir"] = os.path.abspath(os.path.expanduser(maildir))
@@ -59,10 +59,10 @@ def init(folder: Path | None, **store: str | None) -> None:
     if keys.keys() - {"database"} == {"spamd"}:
         keys["folders"] = "false"
     is_plain = keys.keys() <= {"database"}
-    if is_plain and not folder and path == Path(whereabouts.default_config()):
+    if is_plain and not folder and path == Path(paths.default_config()):
         keys |= {name: f"~/spamwatch-mail/{name}" for name in ("inbox", "ham", "spam")}
     settings, mailboxes = initialise(path, keys)
-    usual = Path(whereabouts.config_path()).absolute()
+    usual = Path(paths.config_path()).absolute()
     command = "spamwatch" if settings.path == usual else f"spamwatch --config {shlex.quote(str(settings.path))}"
     say(f"Wrote {settings.path}")
     if not settings.folders:
@@ -135,7 +135,7 @@ def run(once: bool, dry_run: bool, spamd: str | None, wanted: str | None) -> Non
             config = load()
             if config.site_ham:
                 retrain_site(config)
-            options.for_each(options.mailboxes_of(config, wanted, writable=True), file_once)
+            options.for_each(options.mailboxes_of(config, wanted), file_once)
         else:
             Daemon(load, wanted).run()
 
@@ -147,11 +147,11 @@ def run(once: bool, dry_run: bool, spamd: str | None, wanted: str | None) -> Non
 def status(as_json: bool, wanted: str | None) -> None:
     """Show what runs and what has been learnt. Fails if mail is stuck or unreadable."""
 
-    mailboxes = options.mailboxes_of(options.load_config(), wanted, writable=False)
+    mailboxes = options.mailboxes_of(options.load_config(), wanted)
     healthy = True
     for mailbox in mailboxes:
-        found = status_of(mailbox)
-        mailbox.release()
+        with mailbox.open(writable=False) as box:
+            found = status_of(box)
         if as_json:
             say(json.dumps(found))
         elif len(mailboxes) == 1:

@@ -16,8 +16,8 @@ lazy from spamwatch.batch import evaluation
 lazy from spamwatch.cli import plot as picture
 lazy from spamwatch.ledger.models import Model
 lazy from spamwatch.mailbox import retrain as retraining
-lazy from spamwatch.mailbox.evaluation import LabelledMail
-lazy from spamwatch.mailbox.mailbox import Mailbox
+lazy from spamwatch.mailbox.mailbox import Mailbox, OpenMailbox
+lazy from spamwatch.mailbox.report.evaluation import LabelledMail
 lazy from spamwatch.mailbox.retrain import Report, are_best_together, forget_paths, retrain_together
 lazy from spamwatch.mailbox.site_model import retrain_site
 lazy from spamwatch.rules.verdict import with_caution
@@ -39,9 +39,9 @@ def retrain(ham: tuple[str, ...], spam: tuple[str, ...], wanted: str | None) -> 
     options.refuse_extras(_ONE_PATH)
     config = options.load_config()
     if ham or spam:
-        mailboxes = [options.one_mailbox(wanted, writable=True, create=True)]
+        mailboxes = [options.one_mailbox(wanted, writable=True, create=True).mailbox]
     else:
-        mailboxes = options.mailboxes_of(config, wanted, writable=True)
+        mailboxes = options.mailboxes_of(config, wanted)
     if config.site_ham and wanted is None:
         with options.progress_bar("site model") as progress:
             site = retrain_site(config, progress)
@@ -69,11 +69,11 @@ def _retrain_together(mailboxes: Sequence[Mailbox]) -> None:
 
 def retrain_in_turn(mailboxes: list[Mailbox], named: Mapping[Label, Sequence[str]] | None = None) -> None:
 
-    def one(mailbox: Mailbox) -> None:
-        prefix = f"[{mailbox.name}] " if len(mailboxes) > 1 else ""
+    def one(box: OpenMailbox) -> None:
+        prefix = f"[{box.name}] " if len(mailboxes) > 1 else ""
         with options.progress_bar(f"{prefix}learning") as progress:
-            report = retraining.retrain(mailbox, named, progress)
-        _show(mailbox, report, prefix)
+            report = retraining.retrain(box, named, progress)
+        _show(box.mailbox, report, prefix)
 
     options.for_each(mailboxes, one)
 
@@ -99,6 +99,8 @@ def _summary(mailbox: Mailbox, report: Report) -> Iterator[str]:
         yield f"Skipped {count}: {cause}."
     if learnt.forgotten:
         yield f"Skipped {learnt.forgotten}: forgotten at your wish; to bring one back, name its file."
+    if learnt.overruled:
+        yield f"Skipped {learnt.overruled}: you had given the other label; to change that, use `spamwatch mark`."
     provisional = f" ({summary.own_verdicts} provisional)" if summary.own_verdicts else ""
     yield "The model has {ham} ham and {spam} spam{}.".format(provisional, **summary.examples)
     if not summary.lack:

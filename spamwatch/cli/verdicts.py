@@ -14,9 +14,10 @@ from spamwatch.cli import options
 from spamwatch.cli.options import config_option, json_option, mailbox_option, say
 from spamwatch.errors import SpamwatchError, describe
 lazy from spamwatch.mail import MAX_SIZE, UTF16_MARKS
+lazy from spamwatch.mail.identity import is_id
 lazy from spamwatch.mail.marking import mark
-lazy from spamwatch.mailbox import classification, explanation
-lazy from spamwatch.mailbox.delivery import check_and_record
+lazy from spamwatch.mailbox.file.delivery import check_and_record
+lazy from spamwatch.mailbox.report import classification, explanation
 lazy from spamwatch.stores.forms import INDEX
 lazy from spamwatch.stores.imports import Source, find_sources
 lazy from spamwatch.stores.store import Obstacle
@@ -56,7 +57,7 @@ def classify(paths: tuple[str, ...], as_json: bool, wanted: str | None) -> None:
                 on_error(describe(error))
 
     numbers: Counter[str] = Counter()
-    for batch in classification.classify(mailbox, model, sources()):
+    for batch in classification.classify(mailbox.mailbox, model, sources()):
         lines = []
         for path, in_mbox, verdict, score, limit in batch.rows:
             if in_mbox:
@@ -91,18 +92,22 @@ def classify(paths: tuple[str, ...], as_json: bool, wanted: str | None) -> None:
 def explain(path: str, as_json: bool, wanted: str | None) -> None:
     """Show a message's verdict, its reason and the words behind it."""
 
-    mailbox = options.one_mailbox(wanted, writable=False, needs_config=False)
-    message, (verdict, score, reason, *_), cut, views = explanation.explain(mailbox, path)
+    mailbox = options.one_mailbox(wanted, writable=is_id(path), needs_config=False)  # it may have moved
+    message, (verdict, score, reason, *_), cut, views, untaught = explanation.explain(mailbox, path)
     if as_json:
         tokens: dict[str, object] = {"views": {view.name: view.share for view in views}}
         for side in ("ham", "spam"):
             rows = [{"token": t, "weight": w, "view": view.name} for view in views for t, w in getattr(view, side)]
             tokens[f"{side}_tokens"] = sorted(rows, key=lambda row: -abs(row["weight"]))
         head = {"path": path, "verdict": verdict, "score": score, "cut": cut if cut < inf else None, "reason": reason}
-        say(json.dumps(head | {"subject": message.subject, "text": message.text} | tokens))
+        say(
+            json.dumps(head | {"subject": message.subject, "text": message.text, "untaught": untaught or None} | tokens)
+        )
         return
     say(f"Subject  {message.subject}", f"Verdict  {verdict}: {reason}")
     say(f"Score    {score:.2f}" + (f" (spam from {cut:.2f})" if cut < inf else ""))
+    if untaught:
+        say(f"Moved    Its last move taught nothing: {untaught}")
     say("Shares   " + ", ".join(f"{view.name} {view.share:+.2f}" for view in views))
     for side in ("spam", "ham"):
         if lines := [
@@ -125,9 +130,11 @@ def filter_command(wanted: str | None) -> None:
         if raw.startswith(UTF16_MARKS):
             raise SpamwatchError("headers cannot be added to UTF-16")
         result = check_and_record(raw, options.one_mailbox(wanted, writable=True, create=True))
-        output = b"".join(mark(raw, result.points))
-        if result.reading.limit:
-            options.complain(f"read in part: {result.reading.limit}")
+        output = b"".join(mark(raw, result.points, is_recorded=not result.outage))
+        if result.judged.reading.limit:
+            options.complain(f"read in part: {result.judged.reading.limit}")
+        if result.outage:
+            options.complain(f"the verdict is not recorded: {result.outage}")
     except Exception as error:  # whatever it is, the mail must go on
         options.complain(f"passed through unchanged: {describe(error)}")
     sys.stdout.buffer.write(output)

@@ -7,8 +7,8 @@ from math import inf
 from spamwatch.errors import describe
 from spamwatch.labels import SPAM
 from spamwatch.log import log
-from spamwatch.mailbox.mailbox import Mailbox
-from spamwatch.mailbox.verdicts import Judged, record
+from spamwatch.mailbox.file.verdicts import Judged, record
+from spamwatch.mailbox.mailbox import OpenMailbox
 
 _MOST = 20_000  # verdicts, of about 4 KB each; later ones go unrecorded
 _AT_ONCE = 100
@@ -18,24 +18,24 @@ _COMPANY = 0.003, 0.05  # seconds that verdicts wait for one more, and in all
 
 
 class Backlog:
-    def __init__(self, find: Callable[[str], Mailbox | None]) -> None:
+    def __init__(self, find: Callable[[str], OpenMailbox | None]) -> None:
         self._find = find
         self._waiting: dict[str, list[Judged]] = {}  # by mailbox
         self._count = 0
         self._stuck: set[str] = set()
         self._latest = self.due = inf
 
-    def enter(self, mailbox: Mailbox, judged: Judged) -> None:
+    def enter(self, box: OpenMailbox, judged: Judged) -> None:
         """Now, before its mail is delivered. Good mail for another host is no danger, so those share a commit."""
-        self.add(mailbox, judged)
-        if mailbox.name not in self._stuck and (mailbox.config.folders or judged.judgement.verdict == SPAM):
-            self.settle(mailbox.name)
+        self.add(box.name, judged)
+        if box.name not in self._stuck and (box.config.folders or judged.judgement.verdict == SPAM):
+            self.settle(box.name)
 
-    def add(self, mailbox: Mailbox, judged: Judged) -> None:
+    def add(self, name: str, judged: Judged) -> None:
         if self._count < _MOST:
-            self._waiting.setdefault(mailbox.name, []).append(judged)
+            self._waiting.setdefault(name, []).append(judged)
             self._count += 1
-        if mailbox.name not in self._stuck:
+        if name not in self._stuck:
             self._latest = min(self._latest, (now := time.monotonic()) + _COMPANY[1])
             self.due = min(self._latest, now + _COMPANY[0])
 
@@ -45,9 +45,8 @@ class Backlog:
             return
         judged = self._waiting.pop(name)
         try:
-            if mailbox := self._find(name):
-                with mailbox.ledger.transaction():
-                    record(mailbox.ledger, judged[:most])
+            if box := self._find(name):
+                record(box.ledger, judged[:most])
         except Exception as error:
             if not self._stuck:
                 log(f"verdicts wait to be recorded: {describe(error)}", mailbox=name)

@@ -11,26 +11,23 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from math import inf
 
+from spamwatch.batch.parser import start_helper
 from spamwatch.batch.reader import load_reader
-from spamwatch.config import Config
+from spamwatch.config.settings import Config
 from spamwatch.daemon import systemd
-from spamwatch.daemon.awake import Awake
-from spamwatch.daemon.backlog import Backlog
-from spamwatch.daemon.listener import Listener
+from spamwatch.daemon.events import FileEvents
+from spamwatch.daemon.mailboxes import Mailboxes
 from spamwatch.daemon.metrics import Metrics, Tally
-from spamwatch.daemon.observer import FileEvents
+from spamwatch.daemon.peers import Peers
 from spamwatch.daemon.reporter import report_lines
-from spamwatch.daemon.roster import Roster, Services
 from spamwatch.daemon.trainers import SITE, Answer, Job, Trainers
-from spamwatch.daemon.users import Users
-from spamwatch.daemon.watched import Watched
 from spamwatch.errors import SpamwatchError, describe
 from spamwatch.log import log
 from spamwatch.mailbox.inventory import find_mailboxes
-from spamwatch.mailbox.sharing import database_of
-from spamwatch.shortcut import name_for
-from spamwatch.spamd.commands import Commands, FilterCommands
+from spamwatch.mailbox.mailbox import Site
+from spamwatch.spamd.commands import Commands
 from spamwatch.spamd.server import Server
+from spamwatch.spamd.shortcut import name_for
 
 _METRICS_SECONDS = 2.0
 
@@ -45,9 +42,8 @@ class Daemon:
         self._server: Server | None = None
         self._filters: Server | None = None
         self._tally = Tally()
-        self._roster: Roster
+        self._mailboxes: Mailboxes
         self._held = ExitStack()  # what lasts as long as one config
-        self._backlog = Backlog(lambda name: self._roster.mailbox(name))
         self._timers: dict[Callable[[], float], float] = {}  # each returns the seconds until its next turn
         self._signals: set[int] = set()
         self._metrics_fault = ""
@@ -63,6 +59,7 @@ class Daemon:
             hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
             resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
         try:
+            start_helper()
             load_reader()
             self._start()
             systemd.notify("READY=1")
@@ -81,15 +78,12 @@ class Daemon:
 
     def _turn(self) -> None:
         wait = self._trainers.tend()
-        due = min(self._roster.due, self._backlog.due, *self._timers.values())
+        due = min(self._mailboxes.due, *self._timers.values())
         for key, _ in self._selector.select(max(0, min(wait, due - time.monotonic()))):
             if self._selector.get_map().get(key.fd) is key:  # an earlier callback may have closed it
                 key.data()
         now = time.monotonic()
-        if self._roster.due <= now:
-            self._roster.step()
-        if self._backlog.due <= now:
-            self._backlog.work()
+        self._mailboxes.step()
         for timer, due in self._timers.items():
             if due <= now:
                 self._timers[timer] = timer() + time.monotonic()
@@ -101,14 +95,11 @@ class Daemon:
         self._timers = dict.fromkeys([self._feed_watchdog, self._write_metrics, self._expire_clients], 0)
         if config.site_ham:
             self._timers[self._retrain_site] = self._retrain_site() + time.monotonic()
-        awake = self._held.enter_context(closing(Awake()))
-        services = Services(config, self._events, self._trainers, self._tally, awake, self._backlog.add)
-        self._roster = Watched(services, self._wanted) if config.folders else Users(services)
-        self._held.callback(self._roster.close)
+        mailboxes = Mailboxes(config, self._wanted, self._events, self._trainers, self._tally)
+        self._mailboxes = self._held.enter_context(closing(mailboxes))
         if config.database:
-            listener = self._held.enter_context(closing(Listener(config, self._roster)))
-            self._timers[listener.take_over] = 0
-        watched = self._roster.open()
+            self._timers[self._held.enter_context(closing(Peers(config, mailboxes))).take_over] = 0
+        watched = mailboxes.open()
         self._serve_spamd()
         self._serve_filters()
         log(f"watching {watched}" + (" (dry run: nothing will move)" if config.dry_run else ""))
@@ -120,22 +111,20 @@ class Daemon:
             self._server.close()
             self._server = None
         if config.spamd:
-            commands = Commands(config, self._roster.find, self._backlog, self._tally)
+            commands = Commands(self._mailboxes)
             self._server = self._server or Server(self._selector, config.spamd, config.spamd_group, commands)
             self._server.commands = commands
 
     def _serve_filters(self) -> None:
-        config, find = self._config, self._roster.find_strictly
+        config = self._config
         if self._wanted is None and not config.dry_run and sys.platform == "linux":
-            commands = FilterCommands(config, lambda user, _: find(user or None), self._backlog, self._tally)
+            commands = Commands(self._mailboxes, for_filter=True)
             with suppress(OSError, SpamwatchError):  # it is only a shortcut
                 if os.stat(config.path).st_ctime_ns == config.changed:
                     self._filters = Server(self._selector, name_for(str(config.path)), "", commands)
 
     def _stop(self) -> None:
         self._trainers.close()
-        while self._backlog.work():
-            pass
         if self._filters:
             self._filters.close()
             self._filters = None
@@ -153,9 +142,9 @@ class Daemon:
         try:
             config = self._load_config()
             if config.database not in ("", old.database):
-                database_of(config).identity()
+                Site(config).database.identity()
             if config.folders:
-                find_mailboxes(config, self._wanted, writable=True)
+                find_mailboxes(config, self._wanted)
             self._restart(config)
             log("reloaded the config")
         except (OSError, SpamwatchError) as error:
@@ -170,7 +159,7 @@ class Daemon:
             lines = [str(answer)] if isinstance(answer, SpamwatchError) else report_lines(answer)
             log(*(f"site model: {line}" for line in lines))
         else:
-            self._roster.on_trained(job, answer)
+            self._mailboxes.on_trained(job, answer)
 
     def _retrain_site(self) -> float:
         self._trainers.request(Job(self._config, SITE, None, scan=True))
@@ -187,7 +176,7 @@ class Daemon:
     def _write_metrics(self) -> float:
         started = time.monotonic()
         try:
-            self._tally.write(*self._roster.gauges())
+            self._tally.write(*self._mailboxes.gauges())
         except OSError as error:
             if error.strerror != self._metrics_fault:
                 self._metrics_fault = error.strerror or ""

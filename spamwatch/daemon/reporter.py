@@ -7,11 +7,11 @@ from spamwatch.errors import printable
 from spamwatch.labels import ONLY_MAILBOX
 from spamwatch.log import log
 from spamwatch.mail.addresses import address
-from spamwatch.mailbox.filing import Filed
+from spamwatch.mailbox.file.filing import Filed
+from spamwatch.mailbox.learn.teacher import Learnt
 from spamwatch.mailbox.mailbox import Mailbox
+from spamwatch.mailbox.report.status import note_trouble
 from spamwatch.mailbox.retrain import Report
-from spamwatch.mailbox.status import note_trouble
-from spamwatch.mailbox.teacher import Learnt
 
 _HOW_TO_TRAIN = "move mail into the labelled folders, or run `spamwatch retrain --ham PATH --spam PATH`"
 _MOST_LISTED = 20
@@ -23,6 +23,7 @@ class Reporter:
     def __init__(self, mailbox: Mailbox, tally: Tally) -> None:
         self.stuck: dict[str, str] = {}  # name in the inbox, and cause
         self.fault = ""
+        self.trained: float | None = None
         self._mailbox, self._tally = mailbox, tally
         self._lack = ""
 
@@ -48,6 +49,7 @@ class Reporter:
         self._tally.corrections(self._mailbox.name, len(learnt.corrections))
 
     def retrained(self, report: Report) -> None:
+        self.trained = report.summary.trained
         self.learnt(report.learnt)
         self.log(*report_lines(report))
         lack = "" if self._mailbox.config.site_ham else report.summary.lack
@@ -66,15 +68,18 @@ class Reporter:
         if [self.stuck.pop(name) for name in names if name in self.stuck] and not self.stuck:
             note_trouble(self._mailbox, "")
 
-    def failed(self, cause: str) -> None:
+    def failed(self, cause: str, *, tell_status: bool = True) -> None:
         if cause != self.fault:
             self.fault = cause
             self.error(f"mail stays where it is for now: {cause}")
+        if tell_status:
+            note_trouble(self._mailbox, cause)
 
     def recovered(self) -> None:
-        self.fault = ""
-        self.log("working again")
-        note_trouble(self._mailbox, next(iter(self.stuck.values()), ""))
+        if self.fault:
+            self.fault = ""
+            self.log("working again")
+            note_trouble(self._mailbox, next(iter(self.stuck.values()), ""))
 
 
 def report_lines(report: Report) -> list[str]:

@@ -8,8 +8,8 @@ from contextlib import suppress
 from math import inf
 from pathlib import Path
 
-from spamwatch.config import Config
-from spamwatch.shipped import shipped
+from spamwatch.config.paths import shipped
+from spamwatch.config.settings import Config
 from spamwatch.stores.discovery import fixed_part
 
 

@@ -18,7 +18,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from spamwatch.batch.workers import end_with
-from spamwatch.config import Config
+from spamwatch.config.settings import Config
 from spamwatch.errors import LedgerError, SpamwatchError, describe
 from spamwatch.mailbox.mailbox import Mailbox, Site
 from spamwatch.mailbox.retrain import Report, refresh_model, retrain
@@ -136,11 +136,8 @@ def _do(job: Job) -> Answer:
     try:
         if not job.store:
             return retrain_site(job.config)
-        mailbox = Mailbox(job.name, job.store, job.config, Site(job.config), writable=True)
-        try:
-            return retrain(mailbox) if job.scan else refresh_model(mailbox)
-        finally:
-            mailbox.rest()
+        with Mailbox(job.name, job.store, Site(job.config)).open() as box:
+            return retrain(box) if job.scan else refresh_model(box)
     except Exception as error:
         return error if isinstance(error, LedgerError) else SpamwatchError(describe(error))
 

@@ -12,7 +12,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from spamwatch import config
+from spamwatch.config import settings as config
+from spamwatch.config.paths import CONFIG_NAME, shipped
 from spamwatch.errors import SpamwatchError
 from spamwatch.labels import LABELS
 from spamwatch.mail.message import parse
@@ -20,8 +21,6 @@ from spamwatch.mailbox.inventory import find_mailboxes
 from spamwatch.mailbox.retrain import retrain
 from spamwatch.mailbox.startup import initialise
 from spamwatch.review.server import serve
-from spamwatch.shipped import shipped
-from spamwatch.whereabouts import CONFIG_NAME
 
 _MARK = ".spamwatch-demo"  # tells a demo's folder from a real mailbox, which must not learn made-up mail
 _PATIENCE = 60
@@ -61,9 +60,9 @@ def _set_up(folder: Path, say: Callable[..., None]) -> config.Config:
         for label in LABELS:
             for sample in (shipped("sample_mail") / label).iterdir():
                 shutil.copyfile(sample, folder / label / sample.name)
-    [mailbox] = find_mailboxes(settings, writable=True)
-    examples = retrain(mailbox).summary.examples
-    mailbox.release()
+    [mailbox] = find_mailboxes(settings)
+    with mailbox.open() as box:
+        examples = retrain(box).summary.examples
     say(f"Set up {settings.path.parent}, and trained on {examples['ham']} ham and {examples['spam']} spam (made up).")
     return settings
 

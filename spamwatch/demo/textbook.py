@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spamwatch.bayes.textbook import Textbook, words_of
+from spamwatch.config.paths import shipped
 from spamwatch.errors import SpamwatchError
 from spamwatch.labels import HAM, LABELS, SPAM, Label
 from spamwatch.mail.message import parse
-from spamwatch.shipped import shipped
 from spamwatch.stores.imports import find_sources, read_source
 from spamwatch.stores.store import Skipped
 

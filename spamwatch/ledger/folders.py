@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from spamwatch.ledger.database import Database
+from spamwatch.ledger.sqlite.database import Database
 from spamwatch.rules.roles import Basis, Folder, Role
 
 _COLUMNS = ("name", "title", "role", "basis", "since", "sampled", "present")

@@ -48,7 +48,7 @@ class History:
         """Newest first, or those whose score is nearest first. They are fetched in growing pages, as they are taken."""
         condition = f"kind = 'verdict' AND digest != ? AND time >= ? AND label IN ({','.join('?' * len(kinds))})"
         if unlabelled:
-            condition += " AND (SELECT origin FROM messages WHERE :mine AND digest = history.digest) = 'verdict'"
+            condition += " AND (SELECT act FROM messages WHERE :mine AND digest = history.digest) = 'verdict'"
         condition += f" ORDER BY {'' if near is None else f'abs(score - {near!r}), '}id DESC LIMIT ? OFFSET ?"
         start, size = 0, 100
         while events := self._select(condition, b"", since, *kinds, size, start):

@@ -4,27 +4,31 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from spamwatch.errors import SpamwatchError
 from spamwatch.labels import HAM, LABELS, SPAM
 from spamwatch.ledger.tables import Facts, Tables
 from spamwatch.mail import TOKENIZER
+from spamwatch.mail.identity import Identity, is_id
 from spamwatch.rules import examples
-from spamwatch.rules.labels import BY_USER, Entry, Origin
+from spamwatch.rules.labels import BY_USER, Act, Entry
 
 _KEEP_VERDICT = 30 * 86400  # once it has neither tokens nor a place
 _MAX_LABELS = 500_000  # remembered without their tokens
 _COLUMNS = ", ".join(Entry._fields)
-_ORIGINS = {origin.value: origin for origin in Origin}
+_ACTS = {act.value: act for act in Act}
+_IS_LABEL = f"act IN ({', '.join(f"'{act}'" for act in BY_USER)})"
+_IS_CORRECTION = f"label != first_label AND {_IS_LABEL}"
 _DROP_TOKENS = "DELETE FROM tokens WHERE :mine AND id = (SELECT id FROM messages WHERE :mine AND digest = ?)"
 
 
 def _entry(row: Sequence[Any]) -> Entry:
-    return Entry(row[0], row[1], _ORIGINS[row[2]], row[3], row[4], bool(row[5]), bool(row[6]), _ORIGINS[row[7]])
+    return Entry(row[0], row[1], _ACTS[row[2]], row[3], row[4], bool(row[5]), bool(row[6]), _ACTS[row[7]])
 
 
 def _row(entry: Entry) -> tuple[object, ...]:
     """With plain values, which SQLite binds several times as fast."""
-    digest, label, origin, first_label, time, sure, marked, prior = entry
-    return digest, label, str(origin), first_label, time, int(sure), int(marked), str(prior)
+    digest, label, act, first_label, time, sure, marked, prior = entry
+    return digest, label, str(act), first_label, time, int(sure), int(marked), str(prior)
 
 
 class Labels:
@@ -37,11 +41,20 @@ class Labels:
         rows = self._tables.run_for(f"SELECT {_COLUMNS} FROM messages WHERE :mine AND digest IN ({{}})", digests)
         return {row[0]: _entry(row) for row in rows}
 
-    def starting_with(self, start: bytes) -> list[bytes]:
-        rows = self._tables.run(
-            "SELECT digest FROM messages WHERE :mine AND digest BETWEEN ? AND ?", [start, start + b"\xff" * 16]
-        )
-        return [digest for (digest,) in rows]
+    def known_as(self, identities: Sequence[Identity]) -> list[Identity]:
+        """A long message that an earlier format knew keeps the digest that it had there."""
+        known = self.of([identity.former_digest for identity in identities if identity.former_digest])
+        return [one._replace(digest=one.former_digest) if one.former_digest in known else one for one in identities]
+
+    def with_id(self, text: str) -> bytes | None:
+        """The digest that an ID is the start of, or None if the text is no ID."""
+        if not is_id(text):
+            return None
+        start, statement = bytes.fromhex(text), "SELECT digest FROM messages WHERE :mine AND digest BETWEEN ? AND ?"
+        if len(rows := self._tables.run(statement, [start, start + b"\xff" * 16])) != 1:
+            have = "several messages have" if rows else "no message has"
+            raise SpamwatchError(f"{text}: {have} this ID; see `spamwatch history`")
+        return bytes(rows[0][0])
 
     def write(self, entries: Sequence[tuple[Entry, bytes]], tokenizer: int = TOKENIZER) -> None:
         """Add or replace entries, each with its tokens, which may be empty."""
@@ -74,24 +87,25 @@ class Labels:
         return change
 
     def habits(self) -> examples.Habits:
-        [(last,)] = self._tables.run("SELECT max(time) FROM messages WHERE :mine AND origin = 'corrected'")
+        [(last,)] = self._tables.run(f"SELECT max(time) FROM messages WHERE :mine AND {_IS_CORRECTION}")
         return examples.Habits(self._labelled(), last or 0)
 
     def _labelled(self) -> dict[str, int]:
-        statement = """SELECT count(*) FROM
-                       (SELECT 1 FROM messages WHERE :mine AND label = ? AND origin IN (?,?,?,?) LIMIT ?) AS first"""
-        return {label: self._tables.run(statement, [label, *BY_USER, examples.SCARCE_HAM])[0][0] for label in LABELS}
+        statement = (
+            f"SELECT count(*) FROM (SELECT 1 FROM messages WHERE :mine AND label = ? AND {_IS_LABEL} LIMIT ?) AS n"
+        )
+        return {label: self._tables.run(statement, [label, examples.SCARCE_HAM])[0][0] for label in LABELS}
 
     def count(self) -> int:
         return int(self._tables.run("SELECT count(*) FROM messages WHERE :mine")[0][0])
 
     def totals(self) -> dict[str, int]:
         """How many messages the user has labelled ham and spam, and how many of those were corrections."""
-        statement = "SELECT label, origin, count(*) FROM messages WHERE :mine AND origin IN (?,?,?,?) GROUP BY 1, 2"
+        statement = f"SELECT label, first_label, count(*) FROM messages WHERE :mine AND {_IS_LABEL} GROUP BY 1, 2"
         totals = {HAM: 0, SPAM: 0, "corrections": 0}
-        for label, origin, count in self._tables.run(statement, BY_USER):
+        for label, first_label, count in self._tables.run(statement):
             totals[label] += count
-            totals["corrections"] += count * (origin == Origin.CORRECTED)
+            totals["corrections"] += count * (label != first_label)
         return totals
 
     def sizes(self, least: int = 1) -> list[tuple[Entry, int]]:
@@ -109,7 +123,7 @@ class Labels:
         return [digest for (digest,) in self._tables.run(statement, [TOKENIZER])]
 
     def drop_tokens(self, digests: Sequence[bytes]) -> None:
-        """Digest and origin stay, or we would mistake the messages."""
+        """Digest and act stay, or we would mistake the messages."""
         self._tables.run_in_steps(
             list(zip(digests)), _DROP_TOKENS, "UPDATE messages SET size = 0 WHERE :mine AND digest = ?"
         )
@@ -117,9 +131,9 @@ class Labels:
     def expired(self, now: float) -> list[bytes]:
         """The messages that need not be remembered, unless a folder still holds them."""
         spent = "SELECT digest FROM messages WHERE :mine AND size = 0"
-        rows = self._tables.run(f"{spent} AND origin = 'verdict' AND time < ?", [now - _KEEP_VERDICT])
+        rows = self._tables.run(f"{spent} AND act IN ('verdict', 'filtered') AND time < ?", [now - _KEEP_VERDICT])
         if (excess := self.count() - _MAX_LABELS) > 0:
-            rows += self._tables.run(f"{spent} AND origin IN ('found', 'placed') ORDER BY time LIMIT ?", [excess])
+            rows += self._tables.run(f"{spent} AND act IN ('found', 'bulk') ORDER BY time LIMIT ?", [excess])
         return [digest for (digest,) in rows]
 
     def remove(self, digests: Sequence[bytes]) -> None:

@@ -3,19 +3,21 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from functools import cached_property
+from itertools import batched
 from pathlib import Path
 
 from spamwatch.errors import LedgerError
-from spamwatch.ledger import schema
-from spamwatch.ledger.database import Database
 from spamwatch.ledger.folders import Folders
 from spamwatch.ledger.history import History
 from spamwatch.ledger.labels import Labels
 from spamwatch.ledger.places import Places
+from spamwatch.ledger.sqlite import schema
+from spamwatch.ledger.sqlite.database import Database
 from spamwatch.ledger.tables import Facts, Tables
+from spamwatch.ledger.wishes import Wishes
 from spamwatch.rules import examples
-from spamwatch.rules.labels import Entry, Origin, outranks
-lazy from spamwatch.ledger.shared import SharedTables
+from spamwatch.rules.labels import Act, Entry, outranks
+lazy from spamwatch.ledger.postgres.tables import SharedTables
 
 FILE_NAME = "ledger.sqlite"
 CARRIED = "before-database.sqlite"  # the ledger as it was when its labels went to the database
@@ -54,6 +56,10 @@ class Ledger:
     @cached_property
     def places(self) -> Places:
         return Places(self._file)
+
+    @cached_property
+    def wishes(self) -> Wishes:
+        return Wishes(self._file)
 
     @cached_property
     def store_facts(self) -> Facts:
@@ -142,14 +148,14 @@ class Ledger:
         with self.transaction(durable=True):
             for table in schema.SHAREABLE if labels else ():
                 self._shareable.run(f"DELETE FROM {table} WHERE :mine")
-            for rows in ("places", "folders", "store_facts WHERE name != 'database'") if places else ():
+            for rows in ("places", "folders", "wishes", "store_facts WHERE name != 'database'") if places else ():
                 self._file.run(f"DELETE FROM {rows}")
 
     def absorb(self, older: Ledger, *, places: bool) -> None:
-        """Take over what an older ledger of the same mail knows. It prevails, except over a correction."""
+        """Take over what an older ledger of the same mail knows. It prevails, except over a correction or a mark."""
         with self.transaction(durable=True):
             home = self.store_facts["database"]
-            _copy(older._shareable, self._shareable, lambda newer, _: newer.origin is Origin.CORRECTED)
+            _copy(older._shareable, self._shareable, lambda newer, _: newer.is_correction or newer.act is Act.MARKED)
             for table in schema.LOCAL if places else ():
                 if rows := older._file.run(f"SELECT * FROM {table}"):
                     self._file.run_many(f"INSERT OR REPLACE INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows)
@@ -160,11 +166,11 @@ def _copy(source: Tables, target: Tables, stands: Callable[[Entry, Entry], bool]
     """Add one's labels and history to the other's. `stands` says whether an entry there outlasts one that comes."""
     theirs, ours = Labels(source), Labels(target)
     entries, now = [entry for entry, _ in theirs.sizes(0)], target.now()
-    for start in range(0, len(entries), 500):
-        digests = [entry.digest for entry in entries[start : start + 500]]
+    for some in batched(entries, 500):
+        digests = [entry.digest for entry in some]
         there, tokens = ours.of(digests), theirs.tokens(digests)
         by_tokenizer: dict[int, list[tuple[Entry, bytes]]] = {}
-        for entry in entries[start : start + 500]:
+        for entry in some:
             if entry.digest not in there or not stands(there[entry.digest], entry):
                 hashes, version = tokens.get(entry.digest, (b"", 0))
                 by_tokenizer.setdefault(version, []).append((entry._replace(time=min(entry.time, now)), hashes))

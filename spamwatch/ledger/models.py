@@ -18,11 +18,11 @@ from zlib import crc32
 
 lazy import numpy as np
 
-from spamwatch.errors import DatabaseAwayError
+from spamwatch.errors import OutageError
 from spamwatch.labels import LABELS, MINIMUM
-from spamwatch.ledger.database import make_private
+from spamwatch.ledger.sqlite.database import make_private
 lazy from spamwatch.bayes.model import Weights
-lazy from spamwatch.ledger.shared import SharedTables
+lazy from spamwatch.ledger.postgres.tables import SharedTables
 
 _MAGIC = b"spamwatch model 2 "
 _START = len(_MAGIC) + 8
@@ -139,7 +139,7 @@ class SharedModel(ModelFile):
 
     def current(self) -> Model | None:
         if time.monotonic() > self._trusted_until:
-            with suppress(DatabaseAwayError):
+            with suppress(OutageError):
                 self.fetch()
         return self._unsaved or super().current()
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from spamwatch.ledger.database import Database
-from spamwatch.rules.places import Place, Stamp, State, Via
+from spamwatch.ledger.sqlite.database import Database
+from spamwatch.rules.places import Delivery, Place, Stamp, State, Via
 
 # As os.fsencode and os.fsdecode, without a Python call for each name.
 _CODEC = sys.getfilesystemencoding(), "surrogateescape"
@@ -65,12 +65,11 @@ class Places:
         statement = f"SELECT * FROM places WHERE {_THERE} AND digest IN ({{}})"
         return list(map(_place, self._database.run_for(statement, digests)))
 
-    def has_seen(self, digests: Sequence[bytes]) -> bool:
-        return bool(self._database.run_for("SELECT 1 FROM places WHERE digest IN ({}) LIMIT 1", digests))
-
-    def latest_digests(self, limit: int) -> list[bytes]:
-        statement = "SELECT digest FROM places WHERE digest != ? ORDER BY since DESC LIMIT ?"
-        return [digest for (digest,) in self._database.run(statement, [b"", limit])]
+    def deliveries(self, *, held: bool) -> list[tuple[Delivery, str]]:
+        """Of the mail that has been read, each with its folder. Unless only the `held`, also what has lately gone."""
+        condition = _THERE if held else "state NOT IN ('moved', 'filed')"
+        rows = self._database.run(f"SELECT digest, route, folder FROM places WHERE {condition} AND digest != ?", [b""])
+        return [((digest, route), folder.decode(*_CODEC)) for digest, route, folder in rows]
 
     def in_folder(self, folder: str) -> list[Place]:
         return self._select(f"folder = ? AND {_THERE}", folder.encode(*_CODEC))
@@ -90,7 +89,7 @@ class Places:
 
     def from_junk(self, folder: str, since: int) -> list[Place]:
         """What has come to a folder from Junk, whether or not it is still there."""
-        return self._select("folder = ? AND via IN ('junk', 'rescue') AND since > ?", folder.encode(*_CODEC), since)
+        return self._select("folder = ? AND via = 'junk' AND since > ?", folder.encode(*_CODEC), since)
 
     def is_emptied(self, folder: str, since: int) -> bool:
         """Whether more mail has left a folder since then than it holds."""
@@ -110,10 +109,9 @@ class Places:
         rows = [(place.folder.encode(*_CODEC), place.key.encode(*_CODEC)) for place in places]
         self._database.run_many("DELETE FROM places WHERE folder = ? AND key = ?", rows)
 
-    def settle_copies(self, digests: Iterable[bytes]) -> None:
-        """These messages have since been moved, so their copies are no halves of a move any more."""
-        statement = f"UPDATE places SET state = 'present' WHERE {_IN_STATE} IN ('copy', 'maybe_copy') AND digest = ?"
-        self._database.run_many(statement, list(zip(digests)))
+    def copies(self, digests: Sequence[bytes]) -> list[Place]:
+        statement = f"SELECT * FROM places WHERE {_IN_STATE} IN ('copy', 'maybe_copy') AND digest IN ({{}})"
+        return list(map(_place, self._database.run_for(statement, digests)))
 
     def drop_long_absent(self, now: int) -> None:
         """Where the user has moved a message from is kept as long as the message, since a backup may be that old."""

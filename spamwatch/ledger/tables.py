@@ -10,6 +10,8 @@ from contextlib import AbstractContextManager
 from itertools import batched
 from typing import Any
 
+FORMAT = 3
+
 Rows = Sequence[Sequence[object]]
 
 

@@ -1,6 +1,9 @@
 """What tells messages apart. The hashes are part of the ledger's format."""
 
+import re
 from typing import NamedTuple
+
+ID_BYTES = 6  # of a digest, which name a message to the user
 
 
 class Identity(NamedTuple):
@@ -12,3 +15,9 @@ class Identity(NamedTuple):
     sender: str  # the From header, raw
     flagged: bool  # some filter has called it spam
     forged: bool = False  # the receiving server says that it fails DMARC
+    unrecorded: bool = False  # `filter` has judged it, and could not enter that in the ledger
+    former_digest: bytes = b""  # of a long message: the digest of all of it, as ledger formats 1 and 2 had it
+
+
+def is_id(text: str) -> bool:
+    return bool(re.fullmatch(f"[0-9a-fA-F]{{{2 * ID_BYTES}}}", text))

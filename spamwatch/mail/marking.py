@@ -3,13 +3,14 @@
 import re
 
 REQUIRED = 5.0
+UNRECORDED = "X-Spam-Unrecorded"  # says that the folder which the message is delivered to is no label
 
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:)[^\n]*\n)?")
 _HEADER_END = re.compile(rb"(?:\A|\n)\r?\n")
 _OLD_VERDICT = re.compile(rb"^X-Spam-[!-9;-~]*[ \t]*:.*\n?(?:[ \t].*\n?)*", re.IGNORECASE | re.MULTILINE)
 
 
-def mark(raw: bytes, points: float) -> tuple[bytes, bytes]:
+def mark(raw: bytes, points: float, *, is_recorded: bool = True) -> tuple[bytes, bytes]:
     """Return the marked header block, with the blank line that ends it, and the body."""
     start = preamble.end() if (preamble := _PREAMBLE.match(raw)) else 0
     preface, rest = raw[:start], raw[start:]
@@ -21,6 +22,7 @@ def mark(raw: bytes, points: float) -> tuple[bytes, bytes]:
         *(["X-Spam-Flag: YES"] if is_spam else []),
         f"X-Spam-Status: {'Yes' if is_spam else 'No'}, score={points:.1f} required={REQUIRED:.1f}",
         f"X-Spam-Level: {'*' * min(50, int(points))}",
+        *([] if is_recorded else [f"{UNRECORDED}: yes"]),
     ]
     ours = b"".join(line.encode() + newline for line in lines)
     return preface + ours + _OLD_VERDICT.sub(b"", rest[:end]), rest[end:]

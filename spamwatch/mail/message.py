@@ -4,10 +4,11 @@ import re
 from hashlib import sha256
 from typing import NamedTuple
 
-from spamwatch.mail import MAX_SIZE, UTF16_MARKS
+from spamwatch.mail import DIGESTED, MAX_SIZE, UTF16_MARKS
 from spamwatch.mail.authentication import results
 from spamwatch.mail.headers import Headers, header_text, raw_bytes
 from spamwatch.mail.identity import Identity
+from spamwatch.mail.marking import UNRECORDED
 from spamwatch.mail.parts import Contents
 from spamwatch.mail.traces import is_flagged, without_tags
 
@@ -24,6 +25,7 @@ class Message(NamedTuple):
     subject: str
     contents: Contents
     size: int
+    enclosed: Message | None = None  # the innermost message of a report or a forward
 
     @property
     def sender(self) -> str:
@@ -36,7 +38,7 @@ class Message(NamedTuple):
         return "\n".join(self.contents.texts).strip()
 
 
-def parse(raw: bytes) -> Message:
+def parse(raw: bytes, wrappers: int = 0) -> Message:
     is_utf16 = raw.startswith(UTF16_MARKS)
     limit = _MAX_UTF16 if is_utf16 else MAX_SIZE
     too_large = len(raw) > limit
@@ -51,30 +53,19 @@ def parse(raw: bytes) -> Message:
         contents.limit = f"larger than {limit >> 20} MB"
     named = contents.named
     subject = " ".join(header_text(named.get("subject", ""), contents.charset).split())
-    return Message(
-        _identify(raw, contents, named, subject), contents.headers, subject, contents, len(raw) - contents.body_start
-    )
-
-
-def innermost(message: Message) -> Message:
-    """The message inside a report or a forward, which may itself be inside another."""
-    for _ in range(_MAX_WRAPPERS):
-        if message.contents.attached:
-            message = parse(message.contents.attached)
-    return message
+    inner = parse(contents.attached, wrappers + 1) if contents.attached and wrappers < _MAX_WRAPPERS else None
+    identity, size = _identify(raw, contents, named, subject), len(raw) - contents.body_start
+    return Message(identity, contents.headers, subject, contents, size, inner and (inner.enclosed or inner))
 
 
 def _identify(raw: bytes, contents: Contents, named: dict[str, str], subject: str) -> Identity:
-    authored = "\0".join([named.get(name, "") for name in _AUTHORED])
-    digest = sha256(b"".join(raw_bytes(authored).split()) + b"\0")
-    tail = raw[-256:]
-    digest.update(memoryview(raw)[contents.body_start : len(raw) - len(tail) + len(tail.rstrip())])
+    digest, former_digest = _digests(raw, contents.body_start, named)
     message_id = _number(own[0]) if (own := _MESSAGE_ID.search(named.get("message-id", ""))) else 0
     parents = (
         _MESSAGE_ID.findall(named.get("references", ""))[-3:] + _MESSAGE_ID.findall(named.get("in-reply-to", ""))[:1]
     )
     return Identity(
-        digest.digest()[:16],
+        digest,
         _number("".join(named["received"].split())) if "received" in named else 0,
         message_id or (_number(f"{named['date']} {subject}") if "date" in named else 0),
         message_id,
@@ -82,7 +73,23 @@ def _identify(raw: bytes, contents: Contents, named: dict[str, str], subject: st
         named.get("from", ""),
         is_flagged(contents.headers) or without_tags(subject) != subject,
         "authentication-results" in named and results(contents.headers).get("dmarc") == "fail",
+        UNRECORDED.lower() in named,
+        former_digest,
     )
+
+
+def _digests(raw: bytes, body_start: int, named: dict[str, str]) -> tuple[bytes, bytes]:
+    """Of the body's start and, if there is more, of all of it. Mail stores add and remove blank lines at the end."""
+    authored = "\0".join([named.get(name, "") for name in _AUTHORED])
+    hashed = sha256(b"".join(raw_bytes(authored).split()) + b"\0")
+    tail = raw[-256:]
+    body = memoryview(raw)[body_start : len(raw) - len(tail) + len(tail.rstrip())]
+    hashed.update(body[:DIGESTED])
+    digest = hashed.digest()[:16]
+    if len(body) <= DIGESTED:
+        return digest, b""
+    hashed.update(body[DIGESTED:])
+    return digest, hashed.digest()[:16]
 
 
 def _number(text: str) -> int:

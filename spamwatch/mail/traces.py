@@ -10,7 +10,35 @@ _FILTERS_HEADER = re.compile(
     r"|ironport|-scl$|-[bp]cl$|^x-(text-classification|classification|cmae|vr-|vade|pmx|assp|tm-as|icloud-hme|suspected)"
     r"|^x-(apple-(action|movetofolder)|ms-exchange-organization|microsoft-message|me-vs|mailbox-delivery|cm-|ctch)"
 )
-_YES = re.compile(r"\W*(yes|true|spam|junk|high|bulk|positive|[5-9]$)", re.IGNORECASE)
+# The headers in which filters give their verdicts, and how each says "spam". A bare score says nothing without its cut.
+_VERDICTS = {
+    name: re.compile(says_spam, re.IGNORECASE)
+    for name, says_spam in {
+        "x-spam": r"^(yes|true|spam|high)\b",  # rspamd, Fastmail
+        "x-spam-flag": r"^(yes|true)\b",  # SpamAssassin and its imitators
+        "x-spam-status": r"^yes\b",
+        "x-rspamd-spam": r"^(yes|true)\b",
+        "x-rspamd-action": r"^(add[ _]header|rewrite[ _]subject|reject|quarantine)",
+        "x-spamd-result": r"^\w+: true\b",
+        "x-forefront-antispam-report": r"\bSFV:(SPM|SKS|SKB|BLK)\b|\bSCL:[5-9]\b",  # Microsoft
+        "x-ms-exchange-organization-scl": r"^[5-9]$",
+        "x-microsoft-antispam-mailbox-delivery": r"\bdest:J\b",
+        "x-bogosity": r"^(spam|yes)\b",
+        "x-dspam-result": r"^spam\b",
+        "x-crm114-status": r"^spam\b",
+        "x-spambayes-classification": r"^spam\b",
+        "x-text-classification": r"^spam\b",  # POPFile
+        "x-barracuda-spam-status": r"^yes\b",
+        "x-proofpoint-spam-details": r"\brule=(\w+_)?spam",
+        "x-apple-action": r"^junk\b",  # iCloud
+        "x-suspected-spam": r"^true\b",
+        "x-yahoofilteredbulk": r"",
+        "x-ui-filterresults": r"^junk:",  # GMX, web.de
+        "x-gmx-antispam": r"^[1-9]",
+        "x-vr-spamstate": r"^(spam|scam|phishing)\b",  # Vade, at OVH
+        "authentication-results": r"\bx-vs=(spam|phishing)\b",  # Fastmail
+    }.items()
+}
 _SAYS_SPAM = (
     r"(?:(?:spam(?:verdacht)?|junk|phish(?:ing)?|suspect(?:ed)?|suspicious|unsolicited|pourriel|спам)(?![a-z])"
     r"|bulk(?!\ \w)|垃圾|疑似|迷惑|스팸)"
@@ -33,8 +61,8 @@ def is_filters_header(name: str) -> bool:
 
 
 def is_flagged(headers: Headers) -> bool:
-    """Whether some filter has called the message spam."""
-    return any(_YES.match(value) for name, value in headers if is_filters_header(name))
+    """Whether some filter has called the message spam. One that says no does not cancel another's yes."""
+    return any(_VERDICTS[name].search(value) for name, value in headers if name in _VERDICTS)
 
 
 @lru_cache(maxsize=128)

@@ -3,27 +3,26 @@
 import os
 from contextlib import suppress
 
-from spamwatch.config import Config
-from spamwatch.errors import DatabaseAwayError, SpamwatchError
+from spamwatch.config.settings import Config
+from spamwatch.errors import OutageError, SpamwatchError
 from spamwatch.mailbox.mailbox import Mailbox, Site
-from spamwatch.mailbox.sharing import database_of
 from spamwatch.rules.names import Names, is_fit
-from spamwatch.stores.absent import NoFolders
 from spamwatch.stores.discovery import find_stores, is_pattern
+from spamwatch.stores.store import Store
 
 
-def find_mailboxes(config: Config, wanted: str | None = None, *, writable: bool, create: bool = False) -> list[Mailbox]:
+def find_mailboxes(config: Config, wanted: str | None = None, *, create: bool = False) -> list[Mailbox]:
     """Every mailbox of the config, or the one that is wanted. Only a host with no folders can `create` that."""
-    stores = find_stores(config) if config.folders else dict.fromkeys(_users(config, wanted), NoFolders())
+    stores = find_stores(config) if config.folders else dict.fromkeys(_users(config, wanted), Store())
     if config.maildir and not stores and not is_pattern(config.maildir):
         raise SpamwatchError(f"{config.maildir}: not a Maildir; it has neither cur/ nor INBOX/cur/")
     site = Site(config, stores.keys())
-    if wanted is not None:
-        names = Names(stores)
-        if not (name := names.match(wanted) or (create and not config.folders and names.new(wanted))):
-            raise SpamwatchError(f"no mailbox is named {wanted}; `spamwatch status` lists them")
-        stores = {name: stores.get(name, NoFolders())}
-    return [Mailbox(name, store, config, site, writable=writable) for name, store in stores.items()]
+    if wanted is None:
+        return [Mailbox(name, store, site) for name, store in stores.items()]
+    names = Names(stores)
+    if not (name := names.match(wanted) or (create and not config.folders and names.new(wanted))):
+        raise SpamwatchError(f"no mailbox is named {wanted}; `spamwatch status` lists them")
+    return [Mailbox(name, stores.get(name, Store()), site)]
 
 
 def why_no_mailbox(config: Config) -> str:
@@ -40,8 +39,8 @@ def users_in_state(config: Config) -> list[str]:
 def _users(config: Config, wanted: str | None) -> list[str]:
     users = users_in_state(config)
     try:
-        users += database_of(config).names() if config.database else ()
-    except DatabaseAwayError:
+        users += Site(config).database.names() if config.database else ()
+    except OutageError:
         if wanted is None or not Names(users).match(wanted):
             raise
     return sorted(users)

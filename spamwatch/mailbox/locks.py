@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from spamwatch.errors import SpamwatchError
-from spamwatch.ledger.database import make_private
+from spamwatch.ledger.sqlite.database import make_private
 
 _WORKERS_FOLLOW = 0.5  # seconds, for the workers of a killed daemon to end too
 

@@ -7,8 +7,8 @@ from statistics import median
 from spamwatch.labels import HAM, SPAM
 from spamwatch.ledger.ledger import Ledger
 from spamwatch.ledger.models import Model, ModelFile, Summary
-from spamwatch.rules.examples import INSISTED, in_training_order, may_train
-from spamwatch.rules.labels import IN_BULK, Entry, Origin
+from spamwatch.rules.examples import in_training_order, may_train
+from spamwatch.rules.labels import IN_BULK, Act, Entry
 lazy from spamwatch.bag import Bag
 lazy from spamwatch.bayes.training import Example, train
 
@@ -40,14 +40,14 @@ def build(examples: Sequence[tuple[Entry, bytes, int]], mark: str) -> Model:
     """Each example is an entry, its stored tokens, and the version of their tokenizer."""
 
     entries = [entry for entry, _, _ in examples]
-    trained = train([Example(Bag.from_stored(t, v), e.label == SPAM, e.origin in INSISTED) for e, t, v in examples])
+    trained = train([Example(Bag.from_stored(t, v), e.label == SPAM, e.is_insisted) for e, t, v in examples])
     spam = sum(entry.label == SPAM for entry in entries)
     summary = Summary(
         mark,
         time.time(),
         trained.cut,
         {HAM: len(entries) - spam, SPAM: spam},
-        sum(entry.origin is Origin.VERDICT for entry in entries),
+        sum(entry.act is Act.VERDICT for entry in entries),
         _misplaced(entries, trained.held_out.tolist()),
         trained.weights.slots,
         trained.weights.pooled,
@@ -64,7 +64,7 @@ def _misplaced(entries: Sequence[Entry], scores: Sequence[float]) -> list[tuple[
     doubts = [
         (way, entry.digest.hex(), str(entry.label), round(score, 2))
         for entry, score in scored
-        if entry.origin in IN_BULK
+        if entry.act in IN_BULK
         and (way := (score - low if entry.label == HAM else high - score) / (high - low)) > _MISPLACED_FROM
     ]
     return [doubt[1:] for doubt in sorted(doubts, reverse=True)[:_MISPLACED]]

@@ -5,19 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from spamwatch.batch.reader import read_folders, read_sources
+from spamwatch.batch.reader import Progress, no_progress, read_folders, read_sources
 from spamwatch.batch.workers import spread
 from spamwatch.errors import SpamwatchError, describe
 from spamwatch.labels import Label
 from spamwatch.ledger.models import Summary
 from spamwatch.mail import TOKENIZER
-from spamwatch.mailbox.imports import Imports, import_sources
-from spamwatch.mailbox.mailbox import Mailbox
+from spamwatch.mailbox.follow.scan import Scanned, scan
+from spamwatch.mailbox.follow.tracker import Tracker
+from spamwatch.mailbox.learn.imports import Imports, import_sources
+from spamwatch.mailbox.learn.teacher import Learnt
+from spamwatch.mailbox.mailbox import Mailbox, OpenMailbox
 from spamwatch.mailbox.model import update_model
-from spamwatch.mailbox.scan import Progress, Scanned, no_progress, scan
-from spamwatch.mailbox.teacher import Learnt, forget
-from spamwatch.mailbox.tracker import Tracker
-from spamwatch.rules.labels import Origin
 from spamwatch.stores.imports import named_sources
 
 _NAMED = 5  # of the misplaced messages
@@ -35,26 +34,26 @@ class Report:
 
 
 def retrain(
-    mailbox: Mailbox, named: Mapping[Label, Sequence[str]] | None = None, progress: Progress = no_progress
+    box: OpenMailbox, named: Mapping[Label, Sequence[str]] | None = None, progress: Progress = no_progress
 ) -> Report:
     """Learn from the folders and from the named paths, and rebuild the model if that changed anything."""
     for path in (path for paths in (named or {}).values() for path in paths):
-        if path and mailbox.config.state.is_relative_to(os.path.realpath(path)):
+        if path and box.config.state.is_relative_to(os.path.realpath(path)):
             raise SpamwatchError(f"{path}: holds spamwatch's own state; name a folder that holds only mail")
     sources = {label: named_sources(paths) for label, paths in (named or {}).items() if paths}
-    mailbox.ledger.check()
-    tracker, imports = Tracker(mailbox), Imports()
-    scanned = Scanned([], retrained=False)
-    if mailbox.config.folders:
+    box.ledger.check()
+    tracker, imports = Tracker(box), Imports()
+    scanned = Scanned()
+    if box.config.folders:
         scanned = scan(tracker, progress)
-        _renew_tokens(mailbox)
+        _renew_tokens(box)
     tracker.teacher.next_round()
     for label in sorted(sources):  # ham first
-        import_sources(mailbox, tracker.teacher, label, sources[label], imports, progress)
-    report = refresh_model(mailbox)
+        import_sources(box, tracker.teacher, label, sources[label], imports, progress)
+    report = refresh_model(box)
     doubts = {bytes.fromhex(digest): label for digest, label, _ in report.summary.misplaced[:_NAMED]}
     paths = {digest: imports.paths[digest] for digest in doubts if digest in imports.paths}
-    paths |= {p.digest: mailbox.store.address(p.folder, p.name) for p in mailbox.ledger.places.holding(list(doubts))}
+    paths |= {p.digest: box.store.address(p.folder, p.name) for p in box.ledger.places.holding(list(doubts))}
     misplaced = [(paths[digest], label) for digest, label in doubts.items() if digest in paths]
     imports.paths.clear()
     return Report(
@@ -74,62 +73,49 @@ def retrain_together(mailboxes: Sequence[Mailbox]) -> Iterator[Report | Spamwatc
 
     def work(number: int) -> Report | SpamwatchError:
         try:
-            return retrain(mailboxes[number])
+            with mailboxes[number].open() as box:
+                return retrain(box)
         except (OSError, SpamwatchError) as error:
             return SpamwatchError(describe(error))
-        finally:
-            mailboxes[number].release()
 
     return spread(work, range(len(mailboxes)))
 
 
-def catch_up(mailbox: Mailbox) -> None:
-    """Learn what the user has done in the folders."""
-    scan(tracker := Tracker(mailbox))
-    if tracker.teacher.learnt.changed:
-        refresh_model(mailbox)
+def refresh_model(box: OpenMailbox) -> Report:
+    retrained = update_model(box.ledger, box.model_file)
+    return Report(box.own_model().summary, retrained)
 
 
-def refresh_model(mailbox: Mailbox) -> Report:
-    retrained = update_model(mailbox.ledger, mailbox.model_file)
-    return Report(mailbox.own_model().summary, retrained)
-
-
-def forget_paths(mailbox: Mailbox, paths: Sequence[str]) -> tuple[int, list[str]]:
+def forget_paths(box: OpenMailbox, paths: Sequence[str]) -> tuple[int, list[str]]:
     """Return how many messages were forgotten, and the errors."""
     sources = named_sources(paths)
-    mailbox.ledger.check()
-    scan(Tracker(mailbox))  # or the next one would learn a message that is new there
+    box.ledger.check()
+    scan(tracker := Tracker(box))  # or the next one would learn a message that is new there
     count, errors = 0, []
     for batch in read_sources(sources):
-        count += forget(mailbox.ledger, [named.reading.identity.digest for named in batch.named])
+        with box.ledger.transaction(durable=True):
+            count += tracker.teacher.forget([named.reading.identity for named in batch.named])
         errors += [f"{source.shown}: {why.cause}" for source, why in batch.skipped if not source.below]
-    refresh_model(mailbox)
+    refresh_model(box)
     return count, errors
 
 
-def _renew_tokens(mailbox: Mailbox) -> None:
+def _renew_tokens(box: OpenMailbox) -> None:
     """After a change of tokenizer, mail that still exists is read again. The rest keeps its old tokens."""
-    ledger = mailbox.ledger
+    ledger = box.ledger
     if int(ledger.labels.facts["tokenizer"] or 0) == TOKENIZER:
         return
-    unread = defaultdict(list)
+    unread, digests, folders = defaultdict(list), {}, box.folders()
     for place in ledger.places.holding(ledger.labels.with_old_tokens()):
-        unread[mailbox.folders[place.folder]].append(place.name)
-    for batch in read_folders(mailbox.store, unread):
-        Tracker(mailbox).arrive(batch.folder, batch.found)
-        readings = {found.reading.identity.digest: found.reading for found in batch.found}
+        unread[folders[place.folder]].append(place.name)
+        digests[place.folder, place.name] = place.digest
+    for batch in read_folders(box.store, unread):
+        Tracker(box).arrive(batch.folder, batch.found)
+        readings = {digests[batch.folder.name, sighting.name]: reading for sighting, reading in batch.found}
         with ledger.transaction():
-            renewed = [
-                (
-                    entry,
-                    readings[digest].tokens
-                    if entry.origin is Origin.VERDICT
-                    else readings[digest].tokens_as(entry.label),
-                )
-                for digest, entry in ledger.labels.of(list(readings)).items()
-            ]
-            ledger.labels.write(renewed)
+            for digest, entry in ledger.labels.of(list(readings)).items():
+                tokens = readings[digest].tokens_as(entry.label) if entry.is_label else readings[digest].tokens
+                ledger.labels.write([(entry, tokens)])
             ledger.labels.note_change()
     with ledger.transaction():
         ledger.labels.facts["tokenizer"] = TOKENIZER

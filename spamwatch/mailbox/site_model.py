@@ -3,16 +3,15 @@
 from hashlib import sha256
 from heapq import heappush, heappushpop
 
-from spamwatch.batch.reader import read_sources
-from spamwatch.config import Config
+from spamwatch.batch.reader import Progress, no_progress, read_sources
+from spamwatch.config.settings import Config
 from spamwatch.labels import HAM, LABELS, SPAM
 from spamwatch.mail import TOKENIZER
 from spamwatch.mailbox.mailbox import Site
 from spamwatch.mailbox.model import build
 from spamwatch.mailbox.retrain import Report
-from spamwatch.mailbox.scan import Progress, no_progress
 from spamwatch.rules.examples import MAX_EXAMPLES
-from spamwatch.rules.labels import Entry, Origin
+from spamwatch.rules.labels import Act, Entry
 from spamwatch.rules.roles import imported_label
 from spamwatch.stores.forms import INDEX
 from spamwatch.stores.imports import named_sources
@@ -37,7 +36,7 @@ def retrain_site(config: Config, progress: Progress = no_progress) -> Report:
             left += [f"{source.path}: {why.cause}" for source, why in batch.skipped if why != INDEX]
             progress(len({named.source for named in batch.named}), 0)
     examples = {
-        digest: (Entry(digest, label, Origin.PLACED, label, 0), tokens, TOKENIZER)
+        digest: (Entry(digest, label, Act.BULK, label, 0), tokens, TOKENIZER)
         for label in (SPAM, HAM)  # what is in both is ham
         for _, digest, tokens in newest[label]
     }

@@ -1,4 +1,4 @@
-"""What comes before any filing: the first set-up, the claim on a mailbox, and the rehearsal that a dry run works in."""
+"""What comes before any filing: the first set-up and the rehearsal that a dry run works in."""
 
 import shutil
 from collections.abc import Iterator, Mapping
@@ -7,18 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from spamwatch import config as configuration
-from spamwatch.config import Config
+from spamwatch.config import settings as configuration
+from spamwatch.config.settings import Config
 from spamwatch.errors import SpamwatchError
-from spamwatch.ledger.database import make_private
 from spamwatch.ledger.ledger import FILE_NAME
-from spamwatch.mailbox.folders import refresh_folders
-from spamwatch.mailbox.intents import recover
+from spamwatch.ledger.sqlite.database import make_private
+from spamwatch.mailbox.follow.setup import set_up, set_up_time
 from spamwatch.mailbox.inventory import find_mailboxes
-from spamwatch.mailbox.mailbox import Mailbox
-from spamwatch.mailbox.setup import set_up, set_up_time
-from spamwatch.mailbox.sharing import database_of
-from spamwatch.mailbox.status import note_trouble
+from spamwatch.mailbox.mailbox import Mailbox, Site
 
 
 def initialise(path: Path, settings: Mapping[str, str]) -> tuple[Config, list[Mailbox]]:
@@ -29,8 +25,8 @@ def initialise(path: Path, settings: Mapping[str, str]) -> tuple[Config, list[Ma
     if (path.parent / "cur").is_dir():
         raise SpamwatchError(f"{path.parent}: a Maildir cannot hold the config; if you meant a pattern, quote it")
     if config.database:
-        database_of(config).identity()  # which logs in
-    mailboxes = find_mailboxes(config, writable=True) if config.folders else []
+        Site(config).database.identity()  # which logs in
+    mailboxes = find_mailboxes(config) if config.folders else []
     for mailbox in mailboxes if config.accounts else ():
         mailbox.store.folders()  # which logs in
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -40,27 +36,13 @@ def initialise(path: Path, settings: Mapping[str, str]) -> tuple[Config, list[Ma
         set_up_time(config)
         for mailbox in mailboxes:
             # Of many mailboxes, one that cannot be read is left for the daemon to report and try again.
-            with suppress(OSError) if len(mailboxes) > 1 else nullcontext():
-                mailbox.store.prepare()
-                set_up(mailbox, at_init=True)
-            mailbox.rest()
+            with suppress(OSError) if len(mailboxes) > 1 else nullcontext(), mailbox.open() as box:
+                box.store.prepare()
+                set_up(box, at_init=True)
     except BaseException:
         path.unlink()
         raise
     return config, mailboxes
-
-
-def open_for_filing(mailbox: Mailbox) -> None:
-    store, is_real = mailbox.store, not mailbox.config.dry_run
-    if is_real:
-        store.prepare()
-    if not mailbox.claim.is_ours:
-        mailbox.claim.take(store.address(store.inbox.name), inbox_too=is_real)
-    mailbox.ledger.check()
-    set_up(mailbox)
-    recover(mailbox)
-    refresh_folders(mailbox)
-    note_trouble(mailbox, "")
 
 
 @contextmanager
@@ -70,11 +52,11 @@ def rehearsal(config: Config, wanted: str | None) -> Iterator[Config]:
         copy = replace(config, state=Path(folder), spamd=None, metrics=None, database="", dry_run=True)
         for path in filter(Path.is_file, config.state.glob("*")):
             shutil.copy2(path, copy.state)
-        for mailbox in find_mailboxes(config, wanted, writable=False):
+        for mailbox in find_mailboxes(config, wanted):
             state = copy.state / mailbox.state.relative_to(config.state)
             make_private(state)
-            mailbox.ledger.copy_to(state / FILE_NAME)
-            with suppress(FileNotFoundError):
-                shutil.copy(mailbox.model_file.path, state)
-            mailbox.rest()
+            with mailbox.open(writable=False) as box:
+                box.ledger.copy_to(state / FILE_NAME)
+                with suppress(FileNotFoundError):
+                    shutil.copy(box.model_file.path, state)
         yield copy

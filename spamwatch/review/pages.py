@@ -13,11 +13,14 @@ from spamwatch.batch.evidence import highlighted
 from spamwatch.errors import SpamwatchError, describe, printable
 from spamwatch.labels import HAM, SPAM, UNSURE, Label
 from spamwatch.ledger.history import Event
-from spamwatch.mailbox import history, marks
-from spamwatch.mailbox.explanation import explain
+from spamwatch.mail.identity import is_id
+from spamwatch.mailbox.file import corrections
+from spamwatch.mailbox.file.verdicts import cut_of
+from spamwatch.mailbox.follow.tracker import Tracker
 from spamwatch.mailbox.mailbox import Mailbox
-from spamwatch.mailbox.status import faults_in, status_of
-from spamwatch.mailbox.verdicts import cut_of
+from spamwatch.mailbox.report import history
+from spamwatch.mailbox.report.explanation import explain
+from spamwatch.mailbox.report.status import faults_in, status_of
 from spamwatch.review.chart import chart
 
 LISTS = {"check": "To check", "junked": "Junked", "unsure": "Unsure", "misplaced": "Misplaced", "all": "All"}
@@ -74,9 +77,9 @@ def _days() -> int:
 class _Pages:
     def __init__(self, mailboxes: Sequence[Mailbox], on_marked: Callable[[str], None]) -> None:
         self._mailboxes, self._on_marked = {printable(mailbox.name): mailbox for mailbox in mailboxes}, on_marked
-        self._mailbox, self._last_used = mailboxes[0], 0.0
+        self._mailbox, self._last_used = mailboxes[0].open(), 0.0
         self._status: tuple[float, dict[str, Any]] = 0, {}
-        self._done: dict[int, tuple[Mailbox, Label, list[marks.Marked], list[str]]] = {}  # with what failed
+        self._done: dict[int, tuple[Mailbox, Label, list[corrections.Corrected], list[str]]] = {}  # with what failed
         self._numbers = count(1)
         self._not_undone: list[str] = []  # until it is shown
 
@@ -85,10 +88,11 @@ class _Pages:
             return
         g.box = request.args.get("box") or next(iter(self._mailboxes))
         mailbox = self._mailboxes.get(g.box) or abort(404)
-        if mailbox is not self._mailbox or time.monotonic() > self._last_used + _FRESH or mailbox.ledger_was_replaced():
-            self._mailbox.release()
-            self._status = 0, {}
-        self._mailbox, self._last_used = mailbox, time.monotonic()
+        is_stale = time.monotonic() > self._last_used + _FRESH or self._mailbox.ledger_was_replaced()
+        if mailbox is not self._mailbox.mailbox or is_stale:
+            self._mailbox.close()
+            self._mailbox, self._status = mailbox.open(), (0, {})
+        self._last_used = time.monotonic()
 
     def _render(self, template: str, **values: Any) -> str:
         if time.monotonic() > self._status[0] + _FRESH or template == "overview.html" or not self._status[1]:
@@ -136,7 +140,7 @@ class _Pages:
     def message(self, message: str) -> str:
         mailbox = self._mailbox
         try:
-            digest = history.digest_of(mailbox, message) or abort(404)
+            digest = mailbox.ledger.labels.with_id(message) or abort(404)
         except SpamwatchError as error:
             abort(404, describe(error))
         then = mailbox.ledger.history.last_verdict(digest)
@@ -154,28 +158,29 @@ class _Pages:
         """The button's value is a label and, if it belongs to one message, its ID."""
         word, _, one = request.form.get("as", "").partition(" ")
         label: Label = HAM if word == HAM else SPAM if word == SPAM else abort(400)
-        marked, errors = [], []
+        box, wishes, errors = self._mailbox, [], []
         for message in [one] if one else request.form.getlist("id"):
             try:
-                marked.append(
-                    marks.mark(
-                        self._mailbox, label, message if history.digest_of(self._mailbox, message) else abort(400)
-                    )
-                )
+                wishes.append(corrections.wish_for(box, label, message if is_id(message) else abort(400)))
             except (OSError, SpamwatchError) as error:
                 errors.append(describe(error))
-        self._done[number := next(self._numbers)] = self._mailbox, label, marked, errors
+        given = {wish.digest for wish in wishes}
+        results = [result for result in corrections.correct(Tracker(box), wishes) if result.wish.digest in given]
+        marked, self._status = [result for result in results if not result.wish.cause], (0, {})
+        self._done[number := next(self._numbers)] = box.mailbox, label, marked, errors
         self._on_marked(self._mailbox.name)
         return redirect(_link("lines", done=number, at=request.args.get("at")), 303)
 
     def undo(self) -> Reply:
         number = request.form.get("done", 0, int)
-        if number in self._done and self._done[number][0] is self._mailbox:
+        if number in self._done and self._done[number][0] is self._mailbox.mailbox:
             for marked in self._done.pop(number)[2]:
                 try:
-                    marks.unmark(self._mailbox, marked)
+                    corrections.undo(Tracker(self._mailbox), marked)
                 except (OSError, SpamwatchError) as error:
                     self._not_undone.append(f"Not undone: {describe(error)}")
             self._on_marked(self._mailbox.name)
-        earlier = [other for other, (mailbox, *_) in self._done.items() if mailbox is self._mailbox and other < number]
+        earlier = [
+            other for other, (mailbox, *_) in self._done.items() if mailbox is self._mailbox.mailbox and other < number
+        ]
         return redirect(_link("lines", done=max(earlier, default=None), undone=None if self._not_undone else 1), 303)

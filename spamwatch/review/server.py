@@ -13,7 +13,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import waitress
 
-from spamwatch.config import Config
+from spamwatch.config.settings import Config
 from spamwatch.errors import SpamwatchError, describe
 from spamwatch.log import log
 from spamwatch.mailbox.inventory import find_mailboxes, why_no_mailbox
@@ -25,15 +25,15 @@ _RETRAIN_AFTER = 3.0  # seconds without another mark
 
 def serve(config: Config, wanted: str | None, port: int, announce: Callable[[str], None]) -> None:
     """Until Ctrl-C or SIGTERM."""
-    if not (mailboxes := find_mailboxes(config, wanted, writable=True)):
+    if not (mailboxes := find_mailboxes(config, wanted)):
         raise SpamwatchError(why_no_mailbox(config))
     timers: dict[str, threading.Timer] = {}
 
     def retrain(name: str) -> None:
         try:
-            [mailbox] = find_mailboxes(config, name, writable=True)
-            refresh_model(mailbox)
-            mailbox.rest()
+            [mailbox] = find_mailboxes(config, name)
+            with mailbox.open() as box:
+                refresh_model(box)
         except (OSError, SpamwatchError) as error:
             log(f"cannot retrain: {describe(error)}", mailbox=name)
 

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from spamwatch.labels import HAM, MINIMUM, SPAM
-from spamwatch.rules.labels import BY_USER, Entry, Origin
+from spamwatch.rules.labels import Act, Entry
 
 MAX_EXAMPLES = 5000  # of each label
 MAX_VERDICTS = 1200  # of each side
 BYTES_PER_EXAMPLE = 3300  # on average, so that long mail cannot outgrow memory
 SCARCE_HAM = 50
-INSISTED = (Origin.SINGLED, Origin.CORRECTED)
 
 
 class Habits(NamedTuple):
@@ -32,8 +31,8 @@ def may_train(entry: Entry, habits: Habits) -> bool:
     A model that feeds on its own verdicts decays. So a verdict counts only if the user has corrected something since,
     which shows that they look, and only if it was sure, or is ham while ham labels are scarce.
     """
-    if entry.origin is not Origin.VERDICT:
-        return entry.origin in BY_USER
+    if entry.act is not Act.VERDICT:
+        return entry.is_label
     if entry.label == HAM and lives_on_verdicts(habits.labelled):
         return True
     is_needed = entry.label == HAM and habits.labelled[HAM] < SCARCE_HAM
@@ -42,7 +41,7 @@ def may_train(entry: Entry, habits: Habits) -> bool:
 
 def in_training_order(entries: Iterable[Entry]) -> list[Entry]:
     """By digest, so that the model does not depend on the order of reading, but the user's deliberate acts by time."""
-    return sorted(entries, key=lambda entry: (entry.time if entry.origin in INSISTED else 0, entry.digest))
+    return sorted(entries, key=lambda entry: (entry.time if entry.is_insisted else 0, entry.digest))
 
 
 def surplus(sized: Sequence[tuple[Entry, int]]) -> list[bytes]:
@@ -50,8 +49,8 @@ def surplus(sized: Sequence[tuple[Entry, int]]) -> list[bytes]:
     counts: Counter[tuple[str, int]] = Counter()
     sizes: Counter[tuple[str, int]] = Counter()
     dropped = []
-    for entry, size in sorted(sized, key=lambda pair: (pair[0].origin is Origin.CORRECTED, pair[0].time))[::-1]:
-        room = MAX_EXAMPLES if entry.origin in BY_USER else MAX_VERDICTS if entry.origin is Origin.VERDICT else 0
+    for entry, size in sorted(sized, key=lambda pair: (pair[0].is_correction, pair[0].time))[::-1]:
+        room = MAX_EXAMPLES if entry.is_label else MAX_VERDICTS if entry.act is Act.VERDICT else 0
         counts[entry.label, room] += 1
         sizes[entry.label, room] += size
         if counts[entry.label, room] > room or sizes[entry.label, room] > room * BYTES_PER_EXAMPLE:

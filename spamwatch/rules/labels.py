@@ -1,23 +1,41 @@
-"""Whose label wins. A known message keeps its label, and who gave it, until a person says otherwise."""
+"""Whose label wins. Each entry records the act that it rests on, and no act replaces one of a higher rank."""
 
-from enum import Enum, StrEnum, auto
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 from spamwatch.labels import HAM, SPAM, Label
 
 
-class Origin(StrEnum):
-    VERDICT = auto()  # a filter's, which is no label
+class Act(StrEnum):
+    VERDICT = auto()  # spamwatch judged it
+    FILTERED = auto()  # another filter put it in Junk
     FOUND = auto()  # it lay in a folder before we looked
-    PLACED = auto()  # the user put it in a labelled folder, or named it
-    SINGLED = auto()  # the same, but by itself, so it is no slip among many
-    CORRECTED = auto()  # the user moved it to the other side
-    FORGOTTEN = auto()  # at the user's wish
-    WITHDRAWN = auto()  # the folder that taught it has been given another role
+    GUESSED = auto()  # the user moved it to a folder that looks like an archive, but may be a Trash
+    BULK = auto()  # the user imported, copied or archived it, among many
+    WITHDRAWN = auto()  # the user gave another role to the folder that taught it
+    SINGLED = auto()  # the user put it in a labelled folder, or named its file, by itself
+    MOVED = auto()  # the user moved it to the other side
+    MARKED = auto()  # with `mark`, or on the review page
+    FORGOTTEN = auto()  # with `forget`
 
 
-IN_BULK = (Origin.FOUND, Origin.PLACED)  # labels that may be slips
-BY_USER = (*IN_BULK, Origin.SINGLED, Origin.CORRECTED)
+# Of two acts with the same rank, the later wins.
+RANKS = frozendict(
+    {
+        Act.VERDICT: 1,
+        Act.FILTERED: 2,
+        Act.FOUND: 3,
+        Act.GUESSED: 4,
+        Act.BULK: 5,
+        Act.WITHDRAWN: 5,
+        Act.SINGLED: 6,
+        Act.MOVED: 6,
+        Act.MARKED: 6,
+        Act.FORGOTTEN: 6,
+    }
+)
+IN_BULK = (Act.FOUND, Act.GUESSED, Act.BULK)  # labels that may be slips
+BY_USER = (*IN_BULK, Act.SINGLED, Act.MOVED, Act.MARKED)
 
 
 class Entry(NamedTuple):
@@ -25,20 +43,26 @@ class Entry(NamedTuple):
 
     digest: bytes
     label: Label  # an unsure verdict is ham
-    origin: Origin
+    act: Act
     first_label: Label  # a move back to it is an undo, not another correction
     time: float
     sure: bool = False  # a verdict far from the cut
     marked: bool = False  # called spam before delivery, so Sieve will put it in Junk
-    prior: Origin = Origin.VERDICT  # of the label that this one replaced
+    prior: Act = Act.VERDICT  # that this act replaced
 
+    @property
+    def is_label(self) -> bool:
+        """Whether it is the user's word, and not a filter's."""
+        return self.act in BY_USER
 
-class Act(Enum):
-    FOUND = auto()  # it lay in a folder before we looked
-    IMPORTED = auto()  # with a folder or an mbox that the user named
-    PUT = auto()  # in a plain folder, or named by itself
-    MOVED = auto()
-    MARKED = auto()  # by itself, with the message before their eyes
+    @property
+    def is_correction(self) -> bool:
+        return self.is_label and self.label != self.first_label
+
+    @property
+    def is_insisted(self) -> bool:
+        """Whether the model must follow it, even against the rest of the mail."""
+        return self.is_correction or self.act in (Act.SINGLED, Act.MARKED)
 
 
 class Lesson(NamedTuple):
@@ -47,68 +71,61 @@ class Lesson(NamedTuple):
     left_side: Label | None = None  # the side that a move came from
 
 
-def relabel(digest: bytes, old: Entry | None, lesson: Lesson, now: float, *, singled: bool = False) -> Entry | None:
+def may_replace(old: Entry | None, act: Act) -> bool:
+    return old is None or old.act is Act.WITHDRAWN or RANKS[act] >= RANKS[old.act]
+
+
+def relabel(digest: bytes, old: Entry | None, lesson: Lesson, now: float) -> Entry | None:
     """The entry after a lesson, or None if the old one stands."""
-    label = lesson.label
-    if old and _stands(old, lesson):
+    label, act, _ = lesson
+    if not may_replace(old, act) and not _mends_a_swapped_import(old, lesson):
         return None
-    if old and old.origin in (Origin.FORGOTTEN, Origin.WITHDRAWN):
-        old = None
-    reverses = lesson.left_side not in (None, label) or bool(
-        old and old.origin is Origin.VERDICT and old.label != label
-    )
-    first = (old.first_label if old else lesson.left_side or label) if reverses else label
-    if label != first:
-        origin = Origin.CORRECTED
-    elif lesson.act is Act.FOUND:
-        origin = Origin.FOUND
-    elif (singled or lesson.act is Act.MARKED) and not reverses:
-        origin = Origin.SINGLED
-    else:
-        origin = Origin.PLACED
-    return Entry(digest, label, origin, first, now, prior=old.origin if old else Origin.VERDICT)
+    if old is None or old.act in (Act.FORGOTTEN, Act.WITHDRAWN):
+        return Entry(digest, label, act, lesson.left_side or label, now)
+    if old.label == label:  # a confirmation, which only a higher rank makes worth recording
+        return old._replace(act=act, time=now, prior=old.act) if RANKS[act] > RANKS[old.act] else None
+    reverses_a_filter = not old.is_label and RANKS[act] > RANKS[Act.FOUND]
+    first_label = old.first_label if reverses_a_filter or lesson.left_side not in (None, label) else label
+    return Entry(digest, label, act, first_label, now, prior=old.act)
 
 
-def _stands(old: Entry, lesson: Lesson) -> bool:
-    if old.origin is Origin.WITHDRAWN:
-        return False
-    if lesson.act is Act.FOUND:  # but no filter of ours puts mail that it called ham in Junk
-        return (old.origin, old.label, old.marked, lesson.label) != (Origin.VERDICT, HAM, False, SPAM)
-    if old.origin is Origin.FORGOTTEN:  # the import that taught it must not bring it back, but the opposite one may
-        return lesson.act is Act.IMPORTED and lesson.label in (old.label, old.first_label)
-    return (
-        old.origin in BY_USER and old.label == lesson.label and not (lesson.act is Act.MARKED and old.origin in IN_BULK)
-    )
-
-
-def outranks(there: Entry, coming: Entry) -> bool:
-    """Where two hosts' ledgers merge, whether an entry stands. Their clocks say nothing, so the plainer act wins."""
-    ranks = {Origin.FOUND: 1, Origin.PLACED: 2, Origin.SINGLED: 2, Origin.CORRECTED: 3, Origin.FORGOTTEN: 3}
-    return there.origin in ranks and ranks[there.origin] >= ranks.get(coming.origin, 0)
-
-
-def is_correction(old: Entry | None, new: Entry) -> bool:
-    """Whether the change is one, or the undoing of one."""
-    return new.origin is Origin.CORRECTED or bool(old and old.origin is Origin.CORRECTED)
+def _mends_a_swapped_import(old: Entry | None, lesson: Lesson) -> bool:
+    """The import that taught a forgotten message must not bring it back, but the opposite one may."""
+    is_forgotten = old is not None and old.act is Act.FORGOTTEN
+    return bool(old and is_forgotten and lesson.act is Act.BULK and lesson.label not in (old.label, old.first_label))
 
 
 def with_verdict(
     digest: bytes, old: Entry | None, label: Label, now: float, *, sure: bool = False, marked: bool = False
 ) -> Entry | None:
-    """The entry after a filter's verdict, which never replaces what the user has said."""
-    if not old or (old.origin is Origin.VERDICT and old.label != label):
-        return Entry(digest, label, Origin.VERDICT, label, now, sure, marked or bool(old and old.marked))
+    """The entry after a verdict of ours, or None if the old one stands."""
+    if old is None or (may_replace(old, Act.VERDICT) and old.label != label):
+        return Entry(digest, label, Act.VERDICT, label, now, sure, marked or bool(old and old.marked))
     return old._replace(marked=True) if marked and not old.marked else None
 
 
 def forgotten(digest: bytes, old: Entry | None, now: float) -> Entry:
     """It remembers which label was forgotten: both, if it had none of the user's."""
-    if old and old.origin is Origin.FORGOTTEN:
+    if old and old.act is Act.FORGOTTEN:
         return old
-    label, other = (old.label, old.label) if old and old.origin in BY_USER else (HAM, SPAM)
-    return Entry(digest, label, Origin.FORGOTTEN, other, now, marked=bool(old and old.marked))
+    label, other = (old.label, old.label) if old and old.is_label else (HAM, SPAM)
+    return Entry(digest, label, Act.FORGOTTEN, other, now, marked=bool(old and old.marked))
 
 
-def without_rescue(entry: Entry) -> Entry:
-    """The entry as it was before a move from Junk that turns out to have been a deletion."""
-    return entry._replace(label=SPAM, origin=entry.prior) if entry.label == HAM else entry
+def withdrawn(old: Entry, side: Label) -> Entry | None:
+    """The entry after its folder, which taught `side`, is given another role. None if it stands."""
+    was_taught = old.label == side and old.act is not Act.VERDICT
+    return old._replace(act=Act.WITHDRAWN) if was_taught and may_replace(old, Act.WITHDRAWN) else None
+
+
+def taken_back(old: Entry) -> Entry | None:
+    """The entry as it was before a rescue into a folder that has turned out to be a Trash. None if it stands."""
+    is_a_guess = old.is_correction and may_replace(old, Act.GUESSED)
+    return old._replace(label=old.first_label, act=old.prior) if is_a_guess else None
+
+
+def outranks(there: Entry, coming: Entry) -> bool:
+    """Where two ledgers merge, whether an entry stands. Their clocks say nothing, so the plainer act wins."""
+    if there.act in (Act.VERDICT, Act.WITHDRAWN):
+        return False
+    return (RANKS[there.act], there.is_correction) >= (RANKS[coming.act], coming.is_correction)

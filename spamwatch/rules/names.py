@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from spamwatch.errors import printable
+
 _LONGEST = 254  # bytes of an address
 
 
@@ -9,6 +11,11 @@ def as_address(name: str) -> str:
     """The name that all hosts know a mailbox by: `example.org/ann` is `ann@example.org`."""
     domain, _, user = name.rpartition("/")
     return user if "@" in user or not domain else f"{user}@{domain.replace('/', '.')}"
+
+
+def shared_name(name: str) -> str:
+    """A mailbox's name in the shared database."""
+    return printable(as_address(name)).lower()
 
 
 def is_fit(name: str) -> bool:

@@ -1,7 +1,12 @@
 """Where a message is or was, in the terms that every store can give. Times are in nanoseconds."""
 
-from enum import StrEnum, auto
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
+
+SECOND = 10**9
+DAY = 86400 * SECOND
+
+type Delivery = tuple[bytes, int]  # a message's digest and route
 
 
 class Stamp(NamedTuple):
@@ -10,6 +15,17 @@ class Stamp(NamedTuple):
     size: int
     date: int
     inode: int  # 0 in a store that has none
+
+    def is_same_file(self, other: Stamp) -> bool:
+        return self.inode == other.inode != 0
+
+
+class By(Enum):
+    """Who put a message where it is."""
+
+    SERVER = auto()  # it is just as it was delivered
+    CLIENT = auto()  # a mail client has stored, moved or listed it
+    UNKNOWN = auto()  # either: it is in an IMAP account, in a synced copy of one, or in a plain folder
 
 
 class Sighting(NamedTuple):
@@ -20,23 +36,24 @@ class Sighting(NamedTuple):
     stamp: Stamp
     arrived: int  # in this folder, at the latest
     seen: bool = False  # read, answered or starred
-    listed: bool = False  # a mail client has listed it, or stored it
-    synced: bool = False  # it is a copy of what a provider holds, whose own filter may have put it there
-    born: int = 0  # when its file was made, where the system tells
+    by: By = By.UNKNOWN
+    written: int = 0  # when this copy was made, where the store can tell
 
 
 class State(StrEnum):
+    """`moves/states.py` has the ways from one to another."""
+
     UNFETCHED = auto()  # there, and we have yet to read it
-    SPARED = auto()  # there, and too old to be worth a download
+    SPARED = auto()  # there, and not worth a download
     PRESENT = auto()
     COPY = auto()  # there, and the second half of a move if its original ever leaves
     MAYBE_COPY = auto()  # the same, but only if that is soon: a server's rule or a restore may have put it there
     MOVING = auto()  # we are about to move it to `target`
     GONE = auto()  # and may turn up elsewhere
-    MOVED = auto()  # to `target`
+    MOVED = auto()  # to `target`, by the user
     FILED = auto()  # the same, by us
     NOT_MAIL = auto()
-    SEALED = auto()  # mail in a form that cannot be read
+    SEALED = auto()  # mail that cannot be read
     FAILED = auto()  # reading it raised an error, which may pass
 
 
@@ -53,8 +70,7 @@ class Via(StrEnum):
     DELIVERY = auto()
     FILING = auto()  # by us
     CLIENT = auto()
-    JUNK = auto()  # from Junk, without teaching anything, so it can still be rescued
-    RESCUE = auto()  # from Junk to what may be a Trash: ham, unless many more follow
+    JUNK = auto()  # from Junk to what is or may be a Trash, so it can still be rescued
 
 
 class Place(NamedTuple):
@@ -70,4 +86,8 @@ class Place(NamedTuple):
     alias: int = 0
     left: int = 0  # when it left, at the latest
     target: str = ""  # a folder's name
-    cause: str = ""  # why it was skipped
+    cause: str = ""  # why it was skipped, or the name of the veto that kept its coming from teaching
+
+    @property
+    def delivery(self) -> Delivery:
+        return self.digest, self.route

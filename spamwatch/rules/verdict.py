@@ -6,7 +6,7 @@ from typing import NamedTuple
 from spamwatch.labels import HAM, SPAM, UNSURE, Label, Verdict
 from spamwatch.mail.addresses import address
 from spamwatch.mail.identity import Identity
-from spamwatch.rules.labels import BY_USER, Entry, Origin
+from spamwatch.rules.labels import Act, Entry
 
 _CAUTION_STEP = 0.5
 _SURE = 1.5  # this far above the cut, or below zero
@@ -60,9 +60,9 @@ def spared(judgement: Judgement) -> Judgement:
 
 
 def _ruling(identity: Identity, policy: Policy, entry: Entry | None, is_reply: bool) -> tuple[Label, str] | None:
-    if entry and entry.origin is Origin.FOUND:
+    if entry and entry.act is Act.FOUND:
         return entry.label, f"it was among your {entry.label} when spamwatch first saw it"
-    if entry and entry.origin in BY_USER:
+    if entry and entry.is_label:
         return entry.label, f"you labelled this message {entry.label}"
     if (policy.allow or policy.block) and "@" in (sender := address(identity.sender)):
         names = sender.rpartition("@")[2].rstrip(".").split(".")[-10:]

@@ -9,12 +9,12 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from spamwatch.config import Address
+from spamwatch.config.settings import Address
 from spamwatch.errors import SpamwatchError
 from spamwatch.log import log
-from spamwatch.shortcut import is_same_user
 from spamwatch.spamd.commands import Commands
 from spamwatch.spamd.protocol import Receiver, RefusalError
+from spamwatch.spamd.shortcut import is_same_user
 
 MAX_CLIENTS = 512
 MAX_SECONDS = 300.0  # for a request, which a filter may stream while the mail is still arriving

@@ -5,12 +5,12 @@ import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from spamwatch.config import Config
+from spamwatch.config.settings import Config
 from spamwatch.labels import ONLY_MAILBOX
-from spamwatch.stores.directory import Directory, subdirectories
-from spamwatch.stores.imap import ImapAccount
-from spamwatch.stores.maildir import Maildir
-from spamwatch.stores.plain import PlainFolders
+from spamwatch.stores.disk.directory import Directory, subdirectories
+from spamwatch.stores.disk.maildir import Maildir
+from spamwatch.stores.disk.plain import PlainFolders
+from spamwatch.stores.imap.account import ImapAccount
 from spamwatch.stores.store import Store
 
 

@@ -14,8 +14,9 @@ lazy from tempfile import NamedTemporaryFile
 from spamwatch.errors import SpamwatchError
 from spamwatch.mail import MAX_SIZE
 from spamwatch.rules.roles import Role, telling_role
-from spamwatch.stores import forms, maildir, mbox, plain
-from spamwatch.stores.files import read_up_to
+from spamwatch.stores import forms, mbox
+from spamwatch.stores.disk import maildir, plain
+from spamwatch.stores.disk.files import read_up_to
 from spamwatch.stores.store import Obstacle, Skipped, failure
 
 _SPLIT_FROM = 1024 * 1024  # a smaller mbox is read whole

@@ -7,19 +7,12 @@ which does not. A store reports what is there; it decides nothing.
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple
 
-from spamwatch.errors import SpamwatchError, describe
+from spamwatch.errors import SpamwatchError, UnreadableError, describe
 from spamwatch.labels import Verdict
 from spamwatch.rules.places import Sighting, Stamp
-from spamwatch.rules.roles import Folder
-
-_COARSE_TIME = 2 * 10**9
-
-
-def is_settled(last_change: int) -> bool:
-    """Whether another change would show in `last_change`. Some file systems keep times to two seconds."""
-    return time.time_ns() - last_change > _COARSE_TIME
+from spamwatch.rules.roles import Basis, Folder, Role
 
 
 class Obstacle(Enum):
@@ -46,6 +39,8 @@ class RefusedError(SpamwatchError):
 
 
 def failure(error: Exception) -> Skipped:
+    if isinstance(error, UnreadableError):
+        return Skipped(Obstacle.SEALED, str(error))
     cause = (
         error.strerror if isinstance(error, OSError) else "out of memory" if isinstance(error, MemoryError) else None
     )
@@ -57,56 +52,72 @@ class Fetched(NamedTuple):
     data: bytes
 
 
-class Store(Protocol):
-    inbox: Folder
-    is_remote: bool  # reading a message is a download, which only this process can make
+class Store:
+    """As it stands, it has no folders. That is the store of a host which only gives verdicts."""
+
+    inbox = Folder("", "", Role.INBOX, Basis.LAYOUT, exists=False)
+    is_remote = False  # reading a message is a download, which only this process can make
 
     def close(self) -> None:
         """Let go of what comes back by itself when it is needed."""
 
     def address(self, folder: str, name: str = "") -> str:
         """Where a person finds a folder, or a message in it."""
+        return ""
 
     def identity(self) -> str:
         """A text that changes when the mailbox is removed and made anew, or nothing where that has no meaning."""
+        return ""
 
     def prepare(self) -> None:
         """Make the folders that must be there from the start."""
 
     def folders(self) -> list[Folder]:
         """Every folder that exists now, the inbox first."""
+        return []
 
     def destination(self, verdict: Verdict) -> Folder:
         """Where mail with this verdict belongs. It may not exist yet."""
+        return self.inbox
 
-    def key(self, name: str) -> str: ...
+    def key(self, name: str) -> str:
+        return name
 
     def is_unlisted(self, name: str) -> bool:
         """Whether a message is as it was delivered, and no mail client has listed it."""
+        return False
 
     def arrivals(self, names: Sequence[str]) -> list[int]:
         """When each of these messages came to the inbox, at the latest."""
+        return [time.time_ns()] * len(names)
 
     def names(self, folder: str) -> dict[str, str]:
         """The name for each key."""
+        return {}
 
     def stamps(self, folder: str, names: Iterable[str]) -> dict[str, Stamp]:
         """Of those that are there under these very names."""
+        return {}
 
     def find(self, folder: str, names: Sequence[str]) -> dict[str, str]:
         """The present name for each key of these, if it is still there."""
+        return {self.key(name): name for name in self.stamps(folder, names)}
 
     def version(self, folder: str) -> str:
-        """If the store has one, a text that changes whenever a message comes or leaves. No message changes there."""
+        """A text that changes whenever a message comes or leaves, or nothing while that cannot be promised."""
+        return ""
 
     def last_change(self, folder: str) -> int:
         """The latest time at which anything can have come or left."""
+        return time.time_ns()
 
     def fetch(self, folder: str, names: Sequence[str]) -> Iterable[tuple[str, Fetched | Skipped]]:
         """Unless the store is remote, the result can be pickled, and gone through in another process."""
+        return ()
 
     def heads(self, folder: str, names: Sequence[str]) -> dict[str, bytes]:
         """At least the sender and the subject of each, as the headers of a message."""
+        return {}
 
     def move(
         self, source: str, sightings: Sequence[Sighting], target: str, is_taken: Callable[[str], bool]
@@ -115,6 +126,7 @@ class Store(Protocol):
 
         A crash leaves a message in the source, in the target, or whole in both. `is_taken` tells keys to avoid.
         """
+        return iter(())
 
     def sync(self, folders: Iterable[str]) -> None:
         """Make the moves between these folders survive a power cut."""
@@ -124,23 +136,3 @@ class Store(Protocol):
 
     def finish_move(self, source: str, name: str, target: str, new_name: str) -> None:
         """After a crash, remove a message from the source if the target holds its finished copy."""
-
-
-@runtime_checkable
-class LocalStore(Store, Protocol):
-    """One whose changes come as file events."""
-
-    def tops(self) -> list[str]:
-        """The directories that hold all of the mail between them."""
-
-    def directories(self, folders: Sequence[Folder]) -> dict[str, tuple[str, str]]:
-        """For each directory that holds mail: its folder, and what makes the name of a message of a file's name."""
-
-
-@runtime_checkable
-class RemoteStore(Store, Protocol):
-    def wait(self, seconds: float) -> bool:
-        """Return when the inbox may have changed, or after so long; or, with False, at once if that cannot be told."""
-
-    def interrupt(self) -> None:
-        """Make whatever another thread is waiting for fail now."""

@@ -23,14 +23,14 @@ sys.path.append(str(Path(__file__).parent.parent))
 from postgres import Postgres, sql
 from support import ask, request
 
-from spamwatch import config
 from spamwatch.batch.reader import read_one
 from spamwatch.batch.workers import spread
+from spamwatch.config import settings as config
+from spamwatch.mailbox.learn.teacher import Taught, Teacher
 from spamwatch.mailbox.mailbox import Mailbox, Site
 from spamwatch.mailbox.retrain import refresh_model
-from spamwatch.mailbox.teacher import Example, Teacher
 from spamwatch.rules.labels import Act, Lesson
-from spamwatch.stores.absent import NoFolders
+from spamwatch.stores.store import Store
 
 MAILBOXES = int(os.environ.get("MAILBOXES", 10_000))
 CHECKS = 300  # in one turn; the machine's speed drifts
@@ -110,16 +110,16 @@ def site(corpus, root, server):
     def teach(number):
         chance, scale = random.Random(number), 10 if number % 100 else 333
         examples = [
-            Example("", reading, Lesson(label, Act.IMPORTED), time.time())
+            Taught("", reading, Lesson(label, Act.BULK), time.time())
             for label, count in (("ham", 2 * scale), ("spam", scale))
             for reading in chance.sample(readings[label], count)
         ]
         for scorer in (alone, hosts[0]):
-            mailbox = Mailbox(users[number], NoFolders(), scorer.config, Site(scorer.config), writable=True)
+            mailbox = Mailbox(users[number], Store(), Site(scorer.config)).open()
             with mailbox.ledger.transaction():
                 Teacher(mailbox.ledger).teach(examples)
             refresh_model(mailbox)
-            mailbox.rest()
+            mailbox.close()
 
     list(spread(teach, range(MAILBOXES)))
     with ExitStack() as stack:

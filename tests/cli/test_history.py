@@ -109,7 +109,7 @@ def test_undo_spares_a_later_correction_and_outlives_a_folder(maildir_home, mail
     raws = [path.read_bytes() for path in mail]
     maildir_home.run("run", "--once")
     move(mail[0], archive := make_maildir(maildir / ".Archive"))
-    page = make_app([maildir_home.mailbox()], lambda name: None).test_client()
+    page = make_app([maildir_home.mailbox().mailbox], lambda name: None).test_client()
     page.post("/mark", data={"as": "spam", "id": [line["id"] for line in maildir_home.json("history")]})
     shutil.rmtree(archive)
     move(next(path for path in mail_in(maildir / ".Junk") if path.read_bytes() == raws[1]), maildir)

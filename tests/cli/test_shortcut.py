@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support import fill_maildir, letter, request
 
-from spamwatch.shortcut import name_for
+from spamwatch.spamd.shortcut import name_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs abstract sockets")
 as_root = pytest.mark.skipif(os.getuid() != 0, reason="needs a second user")

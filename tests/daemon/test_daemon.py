@@ -247,7 +247,9 @@ def test_a_ledger_that_is_restored_while_it_runs_is_the_one_that_it_uses(home):
 def test_it_goes_on_learning_after_a_trainer_is_killed(home):
     daemon = home.start()
     children = Path(f"/proc/{daemon.process.pid}/task/{daemon.process.pid}/children")
-    os.kill(int(wait_until(children.read_text).split()[0]), signal.SIGKILL)
+    wait_until(lambda: len(children.read_text().split()) > 1)
+    for child in children.read_text().split():  # the trainer, and the parser's helper
+        os.kill(int(child), signal.SIGKILL)
     daemon.wait_for("the training process was killed")
     (home.ham / "h1.eml").rename(home.spam / "h1.eml")
     daemon.wait_for("retrained on 24 ham and 26 spam")

@@ -1,14 +1,12 @@
 """One daemon for many Maildirs."""
 
 import fcntl
-import os
 import shutil
 
 import pytest
 from support import deliver, fill_maildir, letter, mail_in, make_maildir, wait_until
 
-from spamwatch import cli, config
-from spamwatch.errors import SpamwatchError
+from spamwatch.config import settings as config
 from spamwatch.mailbox.inventory import find_mailboxes
 from spamwatch.mailbox.retrain import are_best_together
 
@@ -148,20 +146,9 @@ def test_mailboxes_are_retrained_in_turn_while_a_ledger_has_lost_its_name(new_ho
     for number in range(10):
         make_maildir(tmp_path / f"vmail/user{number}")
     settings = config.load(new_home().init("--maildir", tmp_path / "vmail/*").config)
-    assert are_best_together(find_mailboxes(settings, writable=False))
+    assert are_best_together(find_mailboxes(settings))
     (tmp_path / "vmail/user0").rename(tmp_path / "vmail/renamed")
-    assert not are_best_together(find_mailboxes(settings, writable=False))
-
-
-@pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.skipif(not hasattr(os, "sched_getaffinity") or len(os.sched_getaffinity(0)) < 2, reason="needs workers")
-def test_a_worker_that_is_killed_ends_a_retrain_with_its_cause(new_home, tmp_path, monkeypatch):
-    for number in range(10):
-        make_maildir(tmp_path / f"vmail/user{number}")
-    host = new_home().init("--maildir", tmp_path / "vmail/*")
-    monkeypatch.setattr("spamwatch.mailbox.retrain.retrain", lambda mailbox: os._exit(9))
-    with pytest.raises(SpamwatchError, match="a worker process was killed"):
-        cli.spamwatch(["--config", str(host.config), "retrain"], standalone_mode=False)
+    assert not are_best_together(find_mailboxes(settings))
 
 
 def test_a_ledger_that_another_daemon_is_using_is_not_taken_up(host, vmail):
@@ -172,3 +159,19 @@ def test_a_ledger_that_another_daemon_is_using_is_not_taken_up(host, vmail):
         (vmail / "bob").rename(vmail / "cat")
         host.run("retrain")
     assert (state / "ledger.sqlite").exists()
+
+
+@pytest.mark.parametrize("name", ["cat", "ann"])
+def test_a_new_user_with_some_of_a_former_users_list_mail_gets_nothing_of_theirs(host, vmail, tmp_path, name):
+    host.configure("block: example.com")
+    host.run("retrain")
+    shared = [path.read_bytes() for path in mail_in(vmail / "ann/Maildir")[:3]]
+    (vmail / "ann").rename(tmp_path / "left")
+    new = make_maildir(vmail / name / "Maildir")
+    old_mail = [deliver(new, raw, "cur", ":2,") for raw in (*shared, letter("spam"))]
+    host.run("run", "--once")
+    assert (host.labels("--mailbox", name), mail_in(new)) == ((4, 0, 0), old_mail)
+    shutil.copytree(tmp_path / "left", vmail / "anne")
+    host.run("retrain")
+    assert host.labels("--mailbox", "anne") == (25, 25, 0)
+    assert list((host.path / "state/mailboxes/example.org/ann").rglob("taken-up-*"))

@@ -1,7 +1,8 @@
-"""A ledger of format 1, as version 0.1.0 wrote it.
+"""Ledgers as the released versions wrote them: format 1, format 2, and format 2 with its labels in PostgreSQL.
 
-It was set up on a Maildir that held the sample ham in its inbox and the sample spam in Junk. It then filed the test
-messages. The user rescued spam-card-locked, forgot tax-refund and deleted all of the old spam.
+Each was set up on a Maildir that held the sample ham in its inbox and the sample spam in Junk. It then filed the test
+messages. The user rescued spam-card-locked, forgot tax-refund and deleted all of the old spam. Under format 2, they
+also marked one long message as ham and forgot another.
 """
 
 import gzip
@@ -10,11 +11,13 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import postgres
 import pytest
-from support import SAMPLES, mail_in, make_maildir
+from support import SAMPLES, letter, mail_in, make_maildir
 
-from spamwatch.ledger.database import Database
 from spamwatch.ledger.ledger import Ledger
+from spamwatch.ledger.sqlite.database import Database
+from spamwatch.ledger.tables import FORMAT
 
 
 @pytest.fixture
@@ -28,12 +31,23 @@ def root(tmp_path):
     return root
 
 
+def stored(name):
+    return gzip.decompress(Path(__file__).with_name(f"{name}.gz").read_bytes())
+
+
+def long_spam(seed):
+    return letter("spam", seed, body="cash bonus prize\n" * 6000)
+
+
 @pytest.fixture
-def old(new_home, root):
-    home = new_home("old")
+def old(new_home, root, request):
+    home, name = new_home("old"), getattr(request, "param", "format-1")
     home.state.mkdir(parents=True)
     home.config.write_text(f"maildir: {root}\n")
-    (home.state / "ledger.sqlite").write_bytes(gzip.decompress(Path(__file__).with_name("format-1.gz").read_bytes()))
+    (home.state / "ledger.sqlite").write_bytes(stored(name))
+    if name == "format-2-places":
+        postgres.sql(database := request.getfixturevalue("database"), stored("format-2-postgres").decode())
+        home.configure(f"database: {database}")
     return home
 
 
@@ -42,11 +56,11 @@ def sql(home, statement):
         return connection.execute(statement).fetchall()
 
 
-def assert_whole(home, root):
+def assert_whole(home, root, ham=26):
     before = mail_in(root), mail_in(root / ".Junk")
     home.run("run", "--once")
     status = home.status()
-    assert (status["ham"], status["spam"], status["corrections"]) == (26, 24, 1)
+    assert (status["ham"], status["spam"], status["corrections"]) == (ham, 24, 1)
     assert [event["name"] for event in status["recent_corrections"]] == ["INBOX/new/spam-card-locked"]
     assert (mail_in(root), mail_in(root / ".Junk")) == before
     verdicts = [row["verdict"] for row in home.json("classify", SAMPLES / "test")]
@@ -64,6 +78,33 @@ def test_the_upgrade_keeps_labels_who_gave_them_and_what_was_learnt(old, root):
     assert "1 of them by correction" in old.run("retrain").out
 
 
+@pytest.mark.parametrize("old", ["format-2", "format-2-places"], indirect=True)
+def test_format_2_opens_whole_and_knows_its_long_messages(old, root):
+    assert_whole(old, root, ham=27)
+    assert [line["verdict"] for line in old.json("history")].count("spam") == 3
+    assert old.verdict(long_spam(1)) == "ham"
+    (folder := old.path / "import").mkdir()
+    for seed in (1, 2):
+        (folder / f"{seed}.eml").write_bytes(long_spam(seed))
+    assert "Nothing new" in old.run("retrain", "--spam", folder).out
+
+
+@pytest.mark.parametrize("old", ["format-1"], indirect=True)
+def test_format_1_is_carried_over_to_a_database(old, root, database):
+    old.configure(f"database: {database}")
+    assert_whole(old, root)
+
+
+@pytest.mark.parametrize("old", ["format-2-places"], indirect=True)
+def test_an_upgraded_database_has_the_tables_of_a_new_one(old, new_scorer, database, request):
+    old.run("retrain")
+    new_scorer("new", new := request.getfixturevalue("postgres").new_database())
+    columns = """SELECT table_name, column_name, data_type, is_nullable FROM information_schema.columns
+                 WHERE table_schema = 'spamwatch' ORDER BY 1, 2"""
+    assert postgres.sql(database, columns) == postgres.sql(new, columns)
+
+
+@pytest.mark.parametrize("old", ["format-1", "format-2"], indirect=True)
 def test_an_upgraded_ledger_has_the_tables_of_a_new_one(old, empty):
     old.run("retrain")
     empty.run("retrain")
@@ -94,7 +135,7 @@ def test_a_kill_at_any_statement_leaves_the_old_ledger(old, root, monkeypatch):
             finally:
                 os._exit(0)
         os.waitpid(child, 0)
-        if sql(old, "PRAGMA user_version") == [(2,)]:
+        if sql(old, "PRAGMA user_version") == [(FORMAT,)]:
             break
         assert sql(old, "SELECT count(*) FROM events") == [(6,)]
     assert 20 < fatal < 98

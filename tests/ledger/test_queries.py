@@ -10,9 +10,9 @@ from postgres import sql
 from spamwatch.ledger import history
 from spamwatch.ledger.history import Event
 from spamwatch.ledger.ledger import Ledger
-from spamwatch.ledger.postgres import Postgres
-from spamwatch.ledger.shared import SharedTables
-from spamwatch.rules.labels import Entry, Origin
+from spamwatch.ledger.postgres.server import Postgres
+from spamwatch.ledger.postgres.tables import SharedTables
+from spamwatch.rules.labels import Act, Entry
 
 DIGESTS = [bytes([number]) * 16 for number in range(12)]
 START = 1_800_000_000
@@ -21,7 +21,7 @@ START = 1_800_000_000
 def act(ledger, chance):
     labels, some = ledger.labels, chance.sample(DIGESTS, chance.choice([1, 4]))
     label, when = chance.choice(["ham", "spam"]), START + chance.randrange(90 * 86400)
-    entries = [Entry(d, label, chance.choice(list(Origin)), "ham", when + d[0], chance.random() < 0.5) for d in some]
+    entries = [Entry(d, label, chance.choice(list(Act)), "ham", when + d[0], chance.random() < 0.5) for d in some]
     kind = chance.choice(["verdict", "correction"])
     events = [Event(when, kind, digest, "caf\udce9", label, chance.random(), "why?") for digest in some]
     if (choice := chance.randrange(10)) == 9:
@@ -42,7 +42,7 @@ def everything(ledger):
     labels, past = ledger.labels, ledger.history
     return (
         (labels.of(DIGESTS), labels.tokens(DIGESTS), labels.sizes(0), labels.totals(), labels.count(), labels.habits()),
-        (labels.mark(), labels.starting_with(b"\3"), sorted(labels.with_old_tokens()), sorted(labels.sent())),
+        (labels.mark(), sorted(labels.with_old_tokens()), sorted(labels.sent())),
         (labels.sent_among([1 << 48, 2 << 48]), sorted(labels.expired(START + 60 * 86400))),
         (past.all(), past.latest("correction"), past.last_verdict(DIGESTS[0]), sorted(past.by_quarter_hour(START))),
         list(past.verdicts(["ham", "spam"], START, near=0.5, unlabelled=True)),

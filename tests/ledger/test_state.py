@@ -35,7 +35,7 @@ def test_a_damaged_model_is_rebuilt_even_after_the_mail_is_deleted(home):
 
 def make_newer(path):
     with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 3")
+        connection.execute("PRAGMA user_version = 99")
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_old_examples_give_way_but_corrections_and_origins_last(home, monkeypatc
     monkeypatch.setattr(examples, "MAX_VERDICTS", 0)
     mailbox = home.mailbox()
     assert retrain(mailbox).summary.examples == {"ham": 20, "spam": 20}
-    assert [entry.origin for entry, _ in mailbox.ledger.labels.sizes()].count("corrected") == 1
+    assert sum(entry.is_correction for entry, _ in mailbox.ledger.labels.sizes()) == 1
     again = retrain(mailbox)
     assert not again.retrained
     assert mailbox.ledger.labels.totals() == {"ham": 25, "spam": 56, "corrections": 1}
@@ -108,7 +108,7 @@ def test_what_is_long_past_expires(home):
     (home.spam / "deleted").unlink()
     (home.ham / "h1.eml").rename(home.spam / "h1.eml")  # whose old place is kept
     home.run("retrain")
-    sql(home, "UPDATE messages SET size = 0 WHERE origin = 'verdict'")
+    sql(home, "UPDATE messages SET size = 0 WHERE act = 'verdict'")
     ledger = home.mailbox().ledger
     with ledger.transaction():
         ledger.history.add(ledger.history.all() * 32)

@@ -43,6 +43,12 @@ def test_other_subjects_keep_their_words(subject):
         ("X_Bogosity", "Spam, tests=bogofilter", True),
         ("X_MS_Exchange_Organization_SCL", "6", True),
         ("X_Barracuda_Spam_Score", "0.50", False),
+        ("X_Spam_Checker_Version", "SpamAssassin 4.0.0", False),
+        ("X_Spam_Score", "-5", False),
+        ("X_Rspamd_Action", "add header", True),
+        ("X_Rspamd_Action", "no action", False),
+        ("X_Forefront_Antispam_Report", "CIP:192.0.2.1;SFV:SPM;", True),
+        ("X_Forefront_Antispam_Report", "SCL:1;SFV:NSPM;", False),
         ("X_Virus_Scanned", "amavisd-new", False),
     ],
 )

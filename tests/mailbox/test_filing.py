@@ -9,12 +9,12 @@ from contextlib import closing
 import pytest
 from support import COMMAND, deliver, letter, mail_in, move
 
+from spamwatch.batch import reader
 from spamwatch.batch.reader import read_fetched
 from spamwatch.daemon.once import file_once
-from spamwatch.ledger.database import Database
-from spamwatch.mail import message
-from spamwatch.mailbox.tracker import Tracker
-from spamwatch.stores import rename
+from spamwatch.ledger.sqlite.database import Database
+from spamwatch.mailbox.follow.tracker import Tracker
+from spamwatch.stores.disk import rename
 
 
 def spy_on_steps(monkeypatch, before_step):
@@ -57,7 +57,7 @@ def crashes_at(home, monkeypatch, number):
 def once(home):
     file_once(mailbox := home.mailbox())
     totals = mailbox.ledger.labels.totals()
-    mailbox.release()
+    mailbox.close()
     return tuple(totals.values())
 
 
@@ -104,13 +104,11 @@ def test_the_intent_comes_before_the_move_and_the_ledger_is_synced_before_the_fo
     assert steps[steps.index("rename") - 1 :][:6] == ["commit", "rename", "durable commit", "sync", "sync", "commit"]
 
 
-@pytest.mark.parametrize("step", ["parse", "tokenize"])
+@pytest.mark.parametrize("step", ["parse_safely", "tokenize"])
 def test_one_message_blocks_no_other_whatever_it_raises(home, monkeypatch, step):
-    from spamwatch.mail import tokens
-
-    module, real = (message, message.parse) if step == "parse" else (tokens, tokens.tokenize)
+    real = getattr(reader, step)
     with monkeypatch.context() as patch:
-        patch.setattr(module, step, lambda given: 1 / 0 if "cursed" in repr(given) else real(given))
+        patch.setattr(reader, step, lambda given: 1 / 0 if "cursed" in repr(given) else real(given))
         for name in "abc":
             home.drop(name, letter("spam", Subject="cursed" if name == "b" else "cash"))
         once(home)
@@ -152,7 +150,7 @@ def test_any_process_that_sees_a_half_made_move_knows_it_for_ours(home, monkeypa
     home.drop("a", letter("spam"))
     crash_after_the_rename(home, monkeypatch, (home.spam / "a").exists)
     mailbox = home.mailbox()
-    batch = read_fetched(mailbox.folders["spam"], mailbox.store.fetch("spam", ["a"]), None)
+    batch = read_fetched(mailbox.folders()["spam"], mailbox.store.fetch("spam", ["a"]), None)
     Tracker(mailbox).arrive(batch.folder, batch.found)
     assert mailbox.ledger.labels.totals()["spam"] == 25
 

@@ -15,8 +15,8 @@ import pytest
 from support import deliver, fill_maildir, letter, link, mail_in, make_maildir, move
 
 from spamwatch.daemon.once import file_once
+from spamwatch.mailbox.report.status import status_of
 from spamwatch.mailbox.startup import initialise
-from spamwatch.mailbox.status import status_of
 
 
 class Box:
@@ -35,11 +35,11 @@ class Box:
 
     def once(self):
         file_once(mailbox := self.home.mailbox())
-        mailbox.release()
+        mailbox.close()
 
     def status(self):
         status = status_of(mailbox := self.home.mailbox())
-        mailbox.release()
+        mailbox.close()
         return status
 
     def learnt(self):

@@ -7,9 +7,10 @@ import selectors
 import pytest
 from support import deliver, letter, link, mail_in, make_maildir, move
 
-from spamwatch.daemon.agenda import Agenda
-from spamwatch.daemon.observer import FileEvents
-from spamwatch.daemon.sweeper import Sweeper
+from spamwatch.daemon.events import FileEvents
+from spamwatch.daemon.metrics import Tally
+from spamwatch.daemon.session import Session
+from spamwatch.daemon.watcher import Watcher
 
 
 @pytest.fixture
@@ -207,11 +208,11 @@ def test_junked_mail_is_announced_again_after_a_delivery_that_was_under_way(new_
     mailbox = home.mailbox()
     with selectors.DefaultSelector() as selector:
         events = FileEvents(selector)
-        sweeper = Sweeper(mailbox, mailbox.store, events, Agenda(), lambda: None, 1)
-        sweeper.sweep()
+        watcher = Watcher(Session(mailbox.mailbox, Tally(), lasting=True), mailbox.store, events, None, lambda: None)
+        watcher._sweep(mailbox)
         os.utime(maildir / "cur", (5, 5))
-        sweeper.on_file(str(maildir / "new"), "another")
-        sweeper.sweep()
+        watcher.on_file(str(maildir / "new"), "another")
+        watcher._sweep(mailbox)
         events.forget_all()
     assert (maildir / "cur").stat().st_mtime > 5
 

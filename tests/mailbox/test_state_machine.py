@@ -21,19 +21,15 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from imap_server import ImapServer
 from support import letter
 
-from spamwatch import config
-from spamwatch.daemon.agenda import Agenda
+from spamwatch.config import settings as config
 from spamwatch.daemon.metrics import Tally
 from spamwatch.daemon.once import file_once
-from spamwatch.daemon.reporter import Reporter
-from spamwatch.daemon.turn import Turn
+from spamwatch.daemon.session import Session
 from spamwatch.mail.message import parse
-from spamwatch.mailbox import changes
-from spamwatch.mailbox.folders import refresh_folders
+from spamwatch.mailbox.follow import changes
+from spamwatch.mailbox.follow.folders import refresh_folders
+from spamwatch.mailbox.follow.setup import set_up
 from spamwatch.mailbox.inventory import find_mailboxes
-from spamwatch.mailbox.setup import set_up
-from spamwatch.mailbox.tracker import Tracker
-from spamwatch.rules.labels import BY_USER
 
 LISTS = "allow: example.org\nblock: example.com\n"  # so that the verdicts are known
 PICK = st.integers(0, 99)
@@ -71,7 +67,7 @@ class Machine(RuleBasedStateMachine):
                 self.restart()
         finally:
             if self.mailbox:
-                self.mailbox.release()
+                self.mailbox.close()
             self.world.close()
             shutil.rmtree(self.root)
 
@@ -97,7 +93,7 @@ class Machine(RuleBasedStateMachine):
         entries = self.mailbox.ledger.labels.of(list(digests.values()))
         for mail in self.mail:
             entry = entries.get(mail.digest)
-            label = entry.label if entry and entry.origin in BY_USER else None
+            label = entry.label if entry and entry.is_label else None
             assert label in mail.labels
             mail.labels, mail.unseen = {label}, False
 
@@ -113,22 +109,21 @@ class Machine(RuleBasedStateMachine):
     @rule()
     def restart(self):
         if self.mailbox:
-            self.mailbox.release()
-        [self.mailbox] = find_mailboxes(config.load(self.root / "c.yaml"), writable=True)
+            self.mailbox.close()
+        self.mailbox = find_mailboxes(config.load(self.root / "c.yaml"))[0].open()
         file_once(self.mailbox)
         self.check()
 
     @rule()
     def turn(self):
         """As the daemon does it, with an event for every name."""
-        mailbox, agenda = self.mailbox, Agenda()
-        set_up(mailbox)
-        for folder in refresh_folders(mailbox):
-            for names in changes.by_listing(mailbox, folder.name, thorough=True):
-                for name in names:
-                    agenda.add(folder.name, name)
-        while not agenda.due:
-            Turn(Tracker(mailbox), agenda, Reporter(mailbox, Tally()), patient=False).take()
+        box, session = self.mailbox, Session(self.mailbox.mailbox, Tally(), lasting=False)
+        set_up(box)
+        for folder in refresh_folders(box):
+            for names in changes.by_listing(box, folder.name, thorough=True):
+                session.queue.add_listed(folder.name, names)
+        while not session.queue.due:
+            session.step(box)
         self.check()
 
     @rule(kind=st.sampled_from(["ham", "spam"]))
@@ -202,7 +197,7 @@ class Machine(RuleBasedStateMachine):
     @rule(how=st.sampled_from(["resync", "rewrite_all"]))
     def replace_every_file(self, how):
         self.turn()
-        if any(mail.folder and mail.labels != {None} for mail in self.mail):  # or it would pass for someone else's
+        if 2 * sum(bool(mail.folder) for mail in self.mail) > len(self.mail):  # or it would pass for someone else's
             getattr(self.world, how)()
         for mail in self.mail:
             mail.unseen = True

@@ -9,12 +9,12 @@ from support import deliver, letter, mail_in, move
 from spamwatch.batch.reader import read_fetched
 from spamwatch.daemon.once import file_once
 from spamwatch.errors import SpamwatchError
-from spamwatch.mailbox.filing import file_mail
-from spamwatch.mailbox.tracker import Tracker
+from spamwatch.mailbox.file.filing import file_mail
+from spamwatch.mailbox.follow.tracker import Tracker
 
 
 def read(mailbox, folder, name):
-    return read_fetched(mailbox.folders[folder], mailbox.store.fetch(folder, [name]), mailbox.model())
+    return read_fetched(mailbox.folders()[folder], mailbox.store.fetch(folder, [name]), mailbox.model())
 
 
 def test_a_move_is_known_before_its_departure_is_reported(maildir_home, maildir):
@@ -34,8 +34,7 @@ def test_what_was_read_before_another_process_filed_it_is_dropped(home):
 
 def test_only_one_process_at_a_time_compares_the_store_with_the_ledger(home):
     home.drop("a", letter("spam"))
-    first, second = home.mailbox(), home.mailbox()
-    second.patience = 0
+    first, second = home.mailbox(), home.mailbox().mailbox.open(patience=0)
     with first.places_lock, pytest.raises(SpamwatchError, match="another spamwatch"):
         Tracker(second).arrive(*read(second, "inbox", "a")[:2])
 
@@ -46,9 +45,7 @@ def test_the_daemon_waits_before_it_junks_what_may_be_half_of_a_rescue(maildir_h
     file_once(mailbox)
     upload = deliver(maildir, raw)
     for patient in (True, False):
-        file_mail(
-            Tracker(mailbox), read(mailbox, "INBOX", f"new/{upload.name}").found, mailbox.model(), patient=patient
-        )
+        file_mail(Tracker(mailbox), read(mailbox, "INBOX", f"new/{upload.name}").found, patient=patient)
         assert upload.exists() == patient
 
 
@@ -74,7 +71,8 @@ def test_a_mailbox_at_rest_frees_its_model_without_the_cycle_collector(home):
     gc.disable()
     try:
         file_once(mailbox)
-        mailbox.release()
+        mailbox.close()
+        del mailbox
         assert model() is None
     finally:
         gc.enable()

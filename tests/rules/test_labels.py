@@ -3,73 +3,71 @@
 import pytest
 
 from spamwatch.rules.examples import Habits, may_train
-from spamwatch.rules.labels import (
-    Act,
-    Entry,
-    Lesson,
-    Origin,
-    forgotten,
-    outranks,
-    relabel,
-    with_verdict,
-    without_rescue,
-)
+from spamwatch.rules.labels import Act, Entry, Lesson, forgotten, outranks, relabel, taken_back, with_verdict, withdrawn
 from spamwatch.rules.roles import Role, role_by_sample, role_of
 
 
 def entry(text):
     """Label, origin, and first label if that is another."""
     label, origin, *first = text.split()
-    return Entry(b"d", label, Origin(origin), first[0] if first else label, 10)
+    return Entry(b"d", label, Act(origin), first[0] if first else label, 10)
 
 
 @pytest.mark.parametrize(
     ("old", "label", "act", "new"),
     [
         (None, "ham", Act.FOUND, "ham found"),
-        ("spam verdict", "spam", Act.FOUND, None),
-        ("spam verdict", "ham", Act.FOUND, None),
-        ("ham verdict", "spam", Act.FOUND, "spam corrected"),
-        ("ham corrected spam", "spam", Act.FOUND, None),
+        ("ham moved spam", "spam", Act.FOUND, None),
         ("ham withdrawn", "spam", Act.FOUND, "spam found"),
-        ("ham found", "ham", Act.MARKED, "ham singled"),
         ("ham forgotten", "ham", Act.FOUND, None),
-        ("spam verdict", "spam", Act.IMPORTED, "spam placed"),
-        ("spam verdict", "ham", Act.IMPORTED, "ham corrected"),
-        ("ham corrected spam", "ham", Act.IMPORTED, None),
-        ("ham forgotten", "ham", Act.IMPORTED, None),
-        ("ham forgotten", "spam", Act.IMPORTED, "spam placed"),
-        ("ham forgotten", "ham", Act.PUT, "ham placed"),
-        ("ham placed", "spam", Act.MOVED, "spam corrected"),
-        ("spam corrected ham", "ham", Act.MOVED, "ham placed"),
+        ("ham found", "ham", Act.MARKED, "ham marked"),
+        ("ham guessed spam", "ham", Act.MARKED, "ham marked spam"),
+        ("spam marked", "ham", Act.GUESSED, None),
+        ("spam verdict", "spam", Act.BULK, "spam bulk"),
+        ("spam verdict", "ham", Act.BULK, "ham bulk spam"),
+        ("ham bulk", "spam", Act.BULK, "spam bulk"),
+        ("ham moved spam", "ham", Act.BULK, None),
+        ("ham moved spam", "spam", Act.BULK, None),
+        ("ham marked", "spam", Act.BULK, None),
+        ("ham marked", "spam", Act.SINGLED, "spam singled"),
+        ("ham forgotten", "ham", Act.BULK, None),
+        ("ham forgotten", "spam", Act.BULK, "spam bulk"),
+        ("ham forgotten", "ham", Act.SINGLED, "ham singled"),
+        ("ham bulk", "spam", Act.MOVED, "spam moved ham"),
+        ("spam moved ham", "ham", Act.MOVED, "ham moved"),
     ],
 )
 def test_whose_label_wins(old, label, act, new):
     old = old and entry(old)
     got = relabel(b"d", old, Lesson(label, act, old.label if act is Act.MOVED else None), 20)
-    assert (got and f"{got.label} {got.origin}") == new
+    assert (got and got[:4]) == (new and entry(new)[:4])
 
 
-@pytest.mark.parametrize("old", ["ham placed", "ham corrected spam", "ham forgotten"])
+@pytest.mark.parametrize("old", ["ham bulk", "ham moved spam", "ham forgotten"])
 def test_a_verdict_never_replaces_what_the_user_said(old):
     assert with_verdict(b"d", entry(old), "spam", 20) is None
 
 
-@pytest.mark.parametrize("old", ["spam verdict", "spam placed", "spam corrected ham"])
-def test_a_rescue_that_is_taken_back_leaves_the_label_that_was(old):
-    rescued = relabel(b"d", entry(old), Lesson("ham", Act.MOVED, "spam"), 20)
-    assert without_rescue(rescued)[:3] == entry(old)[:3]
+@pytest.mark.parametrize("old", ["spam verdict", "spam filtered", "spam found"])
+def test_a_rescue_that_is_taken_back_leaves_the_entry_that_was(old):
+    rescued = relabel(b"d", entry(old), Lesson("ham", Act.GUESSED, "spam"), 20)
+    assert taken_back(rescued)[:4] == entry(old)[:4]
+
+
+@pytest.mark.parametrize("old", ["ham marked spam", "ham moved spam", "ham singled"])
+def test_a_deliberate_label_is_neither_taken_back_nor_withdrawn(old):
+    assert (taken_back(entry(old)), withdrawn(entry(old), "ham")) == (None, None)
 
 
 def test_no_import_brings_back_a_forgotten_verdict():
     gone = forgotten(b"d", entry("spam verdict"), 20)
-    assert [relabel(b"d", gone, Lesson(label, Act.IMPORTED), 30) for label in ("ham", "spam")] == [None, None]
+    assert [relabel(b"d", gone, Lesson(label, Act.BULK), 30) for label in ("ham", "spam")] == [None, None]
 
 
 @pytest.mark.parametrize(
     ("known", "sure", "ham", "corrected_since", "trains"),
     [
-        ("spam placed", False, 50, False, True),
+        ("spam bulk", False, 50, False, True),
         ("spam forgotten", True, 50, True, False),
         ("spam withdrawn", True, 50, True, False),
         ("spam verdict", True, 50, True, True),
@@ -106,13 +104,13 @@ def test_what_a_sample_shows(ham, spam, elsewhere, role):
     [
         ("found", "verdict", True),
         ("verdict", "found", False),
-        ("found", "placed", False),
-        ("singled", "placed", True),
-        ("singled", "corrected", False),
-        ("corrected", "corrected", True),
-        ("forgotten", "placed", True),
+        ("found", "bulk", False),
+        ("singled", "bulk", True),
+        ("bulk", "moved", False),
+        ("moved", "marked", True),
+        ("forgotten", "bulk", True),
         ("verdict", "verdict", False),
     ],
 )
 def test_where_ledgers_merge_the_plainer_act_wins(there, coming, stands):
-    assert outranks(*(Entry(b"", "ham", Origin(origin), "ham", 0) for origin in (there, coming))) == stands
+    assert outranks(*(Entry(b"", "ham", Act(origin), "ham", 0) for origin in (there, coming))) == stands

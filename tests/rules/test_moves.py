@@ -3,9 +3,11 @@
 import pytest
 
 from spamwatch.mail.identity import Identity
-from spamwatch.rules.labels import Entry, Origin
-from spamwatch.rules.moves import Facts, finished_copy, meaning_of, rebuilt_from, without_bulk_rescues
-from spamwatch.rules.places import Place, Sighting, Stamp, State, Via
+from spamwatch.rules.labels import Act, Entry
+from spamwatch.rules.moves.arrival import Arrival
+from spamwatch.rules.moves.core import finished_copy, may_be_half_of_a_rescue, meaning_of
+from spamwatch.rules.moves.twins import rebuilt_from
+from spamwatch.rules.places import By, Place, Sighting, Stamp, State, Via
 from spamwatch.rules.roles import Basis, Folder, Role
 
 SECOND, HOUR = 10**9, 3600 * 10**9
@@ -25,16 +27,22 @@ def twin(folder, state="gone", via="client", ago=0, stamp=ORIGINAL, target=""):
     return Place(folder, "old", "old", State(state), Via(via), stamp, when, b"d", 1, left=when, target=target)
 
 
-def meaning(folder, *twins, stamp=ORIGINAL, route=1, flagged=False, old=None, entry=None, emptied=(), **flags):
-    sighting = Sighting(old.key if old else "new", "new", stamp, NOW, **flags)
-    identity = Identity(b"d", route, 2, 2, (), "", flagged)
-    return meaning_of(Facts(sighting, identity, FOLDERS[folder], NOW, FOLDERS, old, twins, entry, emptied))
+def arrival(folder, *twins, stamp=ORIGINAL, route=1, flagged=False, by=None, seen=False, written=0, **facts):
+    """Unless told, a file that was written just now is a server's, and an older one a client's."""
+    is_plain = folder in ("drop", "ham", "spam")
+    by = by or (By.UNKNOWN if is_plain else By.SERVER if stamp == WRITTEN_NOW else By.CLIENT)
+    sighting = Sighting("old" if "old" in facts else "new", "new", stamp, NOW, seen, by, written)
+    return Arrival(
+        sighting, Identity(b"d", route, 2, 2, (), "", flagged), FOLDERS[folder], NOW, FOLDERS, twins=twins, **facts
+    )
 
 
 def outcome(*arguments, **facts):
-    """What is taught, or else what is done next, or else the state that is recorded."""
-    place, step, lesson, _ = meaning(*arguments, **facts)
-    return lesson.label if lesson else step.name.lower() if step.name != "STAY" else place.state.value
+    """What the user teaches, or else what is done next, or else the state that is recorded."""
+    place, lesson, _, is_new = meaning_of(given := arrival(*arguments, **facts))
+    if lesson and lesson.act is not Act.FILTERED:
+        return lesson.label
+    return place.state.value if not is_new else "wait" if may_be_half_of_a_rescue(given) else "judge"
 
 
 # fmt: off
@@ -57,7 +65,7 @@ def test_what_a_move_of_read_mail_teaches(source):
     assert taught == MOVES[source].replace("-", "present").split()
 
 
-VERDICT = Entry(b"d", "spam", Origin.VERDICT, "spam", 0)
+VERDICT = Entry(b"d", "spam", Act.VERDICT, "spam", 0)
 LEFT_JUNK = twin("junk", "moved", ago=HOUR, target="inbox")
 LEFT_SPAM = twin("spam", "moved", ago=HOUR, target="ham")
 TO_ARCHIVE = twin("inbox", "moved", target="archive")
@@ -65,10 +73,10 @@ CASES = {
     # New mail
     "a delivery is judged": (outcome("inbox"), "judge"),
     "a delivery to an archive is no label": (outcome("archive"), "present"),
-    "nor is one to Junk": (outcome("junk", listed=True), "present"),
+    "nor is one to Junk": (outcome("junk"), "present"),
     "read mail in Junk was dragged there": (outcome("junk", seen=True), "spam"),
     "unless a filter flagged it": (outcome("junk", seen=True, flagged=True), "present"),
-    "or a provider may have": (outcome("junk", seen=True, synced=True), "present"),
+    "or a provider may have": (outcome("junk", seen=True, by=By.UNKNOWN), "present"),
     "mail that was there first teaches": (outcome("junk", old=twin("junk", "unfetched", "set_up")), "spam"),
     "but not in an unclear folder": (outcome("unclear", old=twin("unclear", "unfetched", "set_up")), "present"),
     # What may be a Trash
@@ -83,7 +91,7 @@ CASES = {
     "a copy from Junk stays": (outcome("inbox", twin("junk", "present")), "copy"),
     "an upload from Junk stays": (outcome("inbox", twin("junk", "present"), stamp=WRITTEN_NOW), "copy"),
     "a server's copy": (outcome("archive", twin("junk", "present"), stamp=WRITTEN_NOW), "present"),
-    "a mirror's copy": (outcome("inbox", twin("unclear", "present", "delivery", SECOND), synced=True), "judge"),
+    "a mirror's copy": (outcome("inbox", twin("unclear", "present", "delivery", SECOND), by=By.UNKNOWN), "judge"),
     "a late move to Junk": (outcome("junk", TO_ARCHIVE, twin("archive", "present")), "spam"),
     "a second delivery": (
         outcome("inbox", twin("junk", "present", ago=SECOND, stamp=Stamp(100, NOW - SECOND, 7)), stamp=WRITTEN_NOW),
@@ -95,12 +103,12 @@ CASES = {
     # Restores
     "a resync": (outcome("inbox", twin("inbox", ago=HOUR), stamp=WRITTEN_NOW), "present"),
     "a resync of both sides": (outcome("inbox", twin("junk"), twin("inbox"), stamp=WRITTEN_NOW), "present"),
-    "a resync that deletes last": (outcome("inbox", twin("inbox", "present"), synced=True), "present"),
+    "a resync that deletes last": (outcome("inbox", twin("inbox", "present"), by=By.UNKNOWN), "present"),
     "a rollback": (outcome("junk", LEFT_JUNK, twin("inbox"), old=LEFT_JUNK, stamp=WRITTEN_NOW), "present"),
     "the same file moved back": (outcome("junk", LEFT_JUNK, twin("inbox"), old=LEFT_JUNK), "spam"),
     "a backup under new names": (outcome("junk", LEFT_JUNK, twin("inbox", "present"), seen=True), "maybe_copy"),
     "a restore after a purge": (outcome("junk", LEFT_JUNK, twin("inbox", ago=HOUR), seen=True), "present"),
-    "one that reuses the inode": (outcome("junk", LEFT_JUNK, twin("inbox"), old=LEFT_JUNK, born=NOW + 1), "present"),
+    "one that reuses the inode": (outcome("junk", LEFT_JUNK, twin("inbox"), old=LEFT_JUNK, written=NOW + 1), "present"),
     "an undeletion": (outcome("junk", LEFT_JUNK, twin("inbox", stamp=WRITTEN_NOW), old=LEFT_JUNK), "spam"),
     "a copy after a purge": (
         outcome("archive", twin("junk", ago=SECOND), twin("guessed", "present"), seen=True),
@@ -147,14 +155,26 @@ def test_when_a_copy_becomes_a_move(twins, finished):
     assert (pair and pair[0].folder) == finished
 
 
-@pytest.mark.parametrize(("before", "lesson", "taken_back"), [(4, "ham", 0), (5, None, 5)])
-def test_too_many_rescues_show_a_trash(before, lesson, taken_back):
-    earlier = [twin("guessed", "present", "rescue")._replace(key=str(number)) for number in range(before)]
-    [rescue], mistaken = without_bulk_rescues([meaning("guessed", twin("junk"), seen=True)], earlier)
-    assert (rescue.lesson and rescue.lesson.label, len(mistaken)) == (lesson, taken_back)
+VETOES = {
+    "restored": arrival("junk", LEFT_JUNK, twin("inbox"), old=LEFT_JUNK, stamp=WRITTEN_NOW),
+    "maybe_rescued": arrival("inbox", twin("junk", ago=HOUR), stamp=WRITTEN_NOW),
+    "own_verdict": arrival("spam", entry=VERDICT),
+    "folder_renamed": arrival("archive", twin("renamed junk")),
+    "deleted": arrival("trash", twin("junk")),
+    "unclear_folder": arrival("unclear", twin("junk")),
+    "back_to_inbox": arrival("inbox", twin("archive")),
+    "undeleted": arrival("junk", twin("trash", via="junk")),
+    "maybe_trash": arrival("guessed", twin("junk"), seen=True, from_junk=6),
+}
+
+
+@pytest.mark.parametrize("name", VETOES)
+def test_a_veto_takes_the_lesson_and_leaves_its_name(name):
+    place, lesson, _, is_new = meaning_of(VETOES[name])
+    assert (place.cause, lesson, is_new) == (name, None, False)
 
 
 def test_a_delivery_that_claims_a_message_id_is_no_rebuilt_copy():
     delivered = Sighting("new", "new", WRITTEN_NOW, NOW)
     assert rebuilt_from(delivered, [twin("junk")]) == []
-    assert rebuilt_from(delivered._replace(listed=True), [twin("junk")]) == [twin("junk")]
+    assert rebuilt_from(delivered._replace(by=By.CLIENT), [twin("junk")]) == [twin("junk")]

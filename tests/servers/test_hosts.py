@@ -17,9 +17,9 @@ from postgres import PASSWORD, Postgres, sql
 from support import deliver, fill_maildir, letter, link, mail_in, move, wait_until
 
 from spamwatch.batch.reader import read_one
-from spamwatch.daemon.listener import Listener
-from spamwatch.mailbox.sharing import database_of
-from spamwatch.mailbox.teacher import correct
+from spamwatch.daemon.peers import Peers
+from spamwatch.mailbox.learn.teacher import Teacher
+from spamwatch.mailbox.mailbox import Site
 from spamwatch.rules.places import State
 
 pytestmark = [pytest.mark.slow, pytest.mark.sqlite]
@@ -157,8 +157,8 @@ def test_kills_and_restarts_under_load_lose_no_lesson_and_count_none_twice(new_s
                 daemons[victim] = hosts[victim].start()
         list(results)
     url = own_server.url()
-    labels = "SELECT label, origin, count(*) FROM messages WHERE origin != 'verdict' GROUP BY 1, 2"
-    assert sql(url, labels) == [("spam", "corrected", users)]
+    labels = "SELECT label, act, count(*) FROM messages WHERE act != 'verdict' GROUP BY 1, 2"
+    assert sql(url, labels) == [("spam", "moved", users)]
     assert sql(url, "SELECT count(*) FROM history WHERE kind = 'correction'") == [(users,)]
     trained = (
         "SELECT count(*) FROM models JOIN facts USING (mailbox) WHERE name = 'change' AND starts_with(mark, value)"
@@ -183,9 +183,9 @@ def test_a_lesson_from_a_move_survives_a_crash_of_the_database(new_store, own_se
 def test_labels_are_ordered_by_the_databases_clock(new_store, database, monkeypatch):
     mailbox, readings = new_store(database).mailbox(), [read_one(letter("ham")) for _ in range(3)]
     for reading, skew in zip(readings, (1e6, -1e6, 0), strict=True):
-        with monkeypatch.context() as patch:
+        with monkeypatch.context() as patch, mailbox.ledger.transaction():
             patch.setattr(time, "time", lambda now=time.time() + skew: now)  # noqa: B008
-            correct(mailbox.ledger, "told", reading, "spam")
+            Teacher(mailbox.ledger).teach_one("told", reading, "spam", is_mark=True)
     times = [entry.time for entry, _ in mailbox.ledger.labels.sizes()]
     assert times == sorted(times)
     assert times[-1] - times[0] < 1e5
@@ -287,11 +287,11 @@ def test_an_unfit_name_in_the_database_is_no_path(new_scorer, database):
 
 def test_the_listener_outlives_a_fault_that_is_not_the_databases(new_store, database):
     settings, own_name = new_store(database).mailbox().config, Mock(return_value=None)
-    with closing(Listener(settings, Mock(own_name=own_name))):
+    with closing(Peers(settings, Mock(own_name=own_name))):
         own_name.reset_mock()
         own_name.side_effect = chain([PermissionError(13, "Permission denied")], repeat(None))
         sql(database, "NOTIFY spamwatch_mailbox, 'bob'")
-        wait_until(lambda: own_name.call_count > 1 and not database_of(settings).fault)
+        wait_until(lambda: own_name.call_count > 1 and not Site(settings).database.fault)
 
 
 def test_a_copy_whose_original_leaves_while_the_database_is_away_is_learnt_afterwards(new_store, own_server):
@@ -308,19 +308,18 @@ def test_a_copy_whose_original_leaves_while_the_database_is_away_is_learnt_after
     daemon.wait_for("learnt spam")
 
 
-def test_filter_gives_plain_folders_no_verdict_that_it_cannot_record(home, own_server):
+def test_no_reply_is_junked_while_the_database_is_away(home, own_server):
     home.configure(f"database: {own_server.url()}")
     home.run("retrain")
     own_server.crash()
-    done = home.run("filter", stdin=(raw := letter("spam")))
-    assert (done.stdout, "database is away" in done.err) == (raw, True)
+    assert [home.verdict(letter("spam", **headers)) for headers in ({}, {"In_Reply_To": "<a@b>"})] == ["spam", "unsure"]
 
 
 def test_only_the_store_lets_a_verdict_expire(new_store, new_scorer, database):
     store, mx = new_store(database), new_scorer("mx", database)
     store.run("retrain")
     mx.run("filter", "--mailbox", ANN, stdin=letter("spam"))
-    sql(database, "UPDATE messages SET time = 0, size = 0 WHERE origin = 'verdict'")
+    sql(database, "UPDATE messages SET time = 0, size = 0 WHERE act = 'verdict'")
     for host, left in ((mx, 51), (store, 50)):
         host.run("retrain")
         assert sql(database, "SELECT count(*) FROM messages") == [(left,)]

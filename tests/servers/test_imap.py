@@ -11,12 +11,12 @@ from imap_server import PASSWORD, ImapServer, Relay
 from imapclient.exceptions import LoginError
 from support import letter, wait_until
 
-from spamwatch.accounts import Account, parse_server
+from spamwatch.config.accounts import Account, parse_server
 from spamwatch.daemon.once import file_once
 from spamwatch.errors import SpamwatchError
 from spamwatch.mailbox import retrain, startup
 from spamwatch.rules import examples
-from spamwatch.stores import connection
+from spamwatch.stores.imap import connection
 
 CUTS = int(os.environ.get("CUTS", 14))  # with MOVE, and again without
 QUOTA = "mail_plugins = quota\nplugin {\n  quota = count\n  quota_vsizes = yes\n  quota_rule = *:messages=51\n}\n"
@@ -81,7 +81,7 @@ def once(home):
         file_once(mailbox)
         return tuple(mailbox.ledger.labels.totals().values())
     finally:
-        mailbox.release()
+        mailbox.close()
 
 
 WITHOUT = [(), ("MOVE",), ("IDLE",), ("CONDSTORE",), ("SPECIAL-USE",), ("MOVE", "UIDPLUS", "ID", "NAMESPACE")]

@@ -1,13 +1,14 @@
 """When a verdict that spamd gives is recorded."""
 
+from unittest.mock import Mock
+
 import pytest
 from support import letter, request
 
-from spamwatch import config
+from spamwatch.config.settings import load
 from spamwatch.daemon import backlog
+from spamwatch.daemon.mailboxes import Mailboxes
 from spamwatch.daemon.metrics import Tally
-from spamwatch.daemon.users import ServedUser
-from spamwatch.mailbox.inventory import find_mailboxes
 from spamwatch.spamd.commands import Commands
 from spamwatch.spamd.protocol import Receiver
 
@@ -15,13 +16,21 @@ from spamwatch.spamd.protocol import Receiver
 def serve(home):
     """A mailbox, its backlog, and a function that answers a request and counts the history at the reply."""
     home.configure("block: example.com")
-    [mailbox] = find_mailboxes(settings := config.load(home.config), "default", writable=True, create=True)
-    waiting = backlog.Backlog(lambda name: mailbox)
-    commands = Commands(settings, lambda *_: ServedUser(mailbox, lambda learnt: None), waiting, Tally())
+    (home.path / "state/mailboxes/default").mkdir(parents=True, exist_ok=True)
+    mailboxes = Mailboxes(load(home.config), None, Mock(), Mock(), Tally())
+    mailboxes.open()
+    mailbox, waiting, commands = (
+        mailboxes.find("default", strictly=True, create=True),
+        mailboxes._backlog,
+        Commands(mailboxes),
+    )
 
     def answer(*parts):
         counts = []
-        commands.answer(Receiver().feed(request(*parts)), lambda _: counts.append(len(mailbox.ledger.history.all())))
+        commands.answer(
+            Receiver().feed(request(*parts, "User: default")),
+            lambda _: counts.append(len(mailbox.ledger.history.all())),
+        )
         return counts[0]
 
     return mailbox, waiting, answer

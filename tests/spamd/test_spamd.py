@@ -6,13 +6,14 @@ import sqlite3
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 from support import ask, connect, fill_maildir, letter, request
 
-from spamwatch import config
-from spamwatch.daemon.metrics import Tally
+from spamwatch.config import settings as config
 from spamwatch.mail import MAX_SIZE
+from spamwatch.mailbox.mailbox import Site
 from spamwatch.rules.names import Names
 from spamwatch.spamd import server as spamd
 from spamwatch.spamd.commands import Commands
@@ -135,7 +136,7 @@ def test_a_user_means_a_mailbox_only_if_it_is_the_one_that_fits(user, meant):
 def test_skip_gets_no_reply_and_unread_replies_count_against_the_memory_limit(home, address, monkeypatch):
     monkeypatch.setattr(spamd, "MAX_BUFFERED", 5 << 20)
     bomb = request("PROCESS", zlib.compress(letter("ham") + b" " * (2 << 20)), "Compress: zlib")
-    commands = Commands(config.load(home.config), lambda *_: None, None, Tally())
+    commands = Commands(Mock(site=Site(config.load(home.config)), find=Mock(return_value=None)))
     with selectors.DefaultSelector() as selector:
         server, replies = spamd.Server(selector, address, "", commands), []
         clients = [connect(address) for _ in range(5)]

@@ -3,7 +3,7 @@ import os
 import pytest
 from support import deliver, letter, make_maildir
 
-from spamwatch import config
+from spamwatch.config import settings as config
 from spamwatch.stores.discovery import find_stores
 
 

@@ -4,8 +4,8 @@ import os
 import pytest
 
 from spamwatch.errors import SpamwatchError
-from spamwatch.stores import files, rename
-from spamwatch.stores.directory import Directory, OpenDirectory
+from spamwatch.stores.disk import files, rename
+from spamwatch.stores.disk.directory import Directory, OpenDirectory
 
 
 def opened(path):

@@ -1,0 +1,24 @@
+"""Where the config and the shipped files are. `filter`'s shortcut asks too, so this imports next to nothing."""
+
+import os
+lazy from pathlib import Path
+
+lazy import platformdirs
+
+CONFIG_NAME = "spamwatch.yaml"
+
+
+def default_config() -> str:
+    return os.path.join(platformdirs.user_config_dir("spamwatch"), CONFIG_NAME)
+
+
+def config_path(given: str | None = None) -> str:
+    """It may be the file's folder."""
+    return os.path.expanduser(given or os.environ.get("SPAMWATCH_CONFIG") or default_config())
+
+
+def shipped(folder: str) -> Path:
+    """A folder that ships with the program: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    installed = package / "shipped_files" / folder
+    return installed if installed.is_dir() else package.parent / folder

@@ -1,0 +1,1 @@
+"""The database that several hosts share. It is loaded only for a config that names one."""

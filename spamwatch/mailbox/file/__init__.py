@@ -1,0 +1,1 @@
+"""Giving verdicts, filing new mail, and correcting."""

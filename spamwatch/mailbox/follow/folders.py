@@ -1,0 +1,119 @@
+"""Keeping the ledger's list of folders, and their roles, up to date."""
+
+import time
+from contextlib import suppress
+from math import inf
+
+from spamwatch.batch.reader import read_folders
+from spamwatch.labels import SPAM
+from spamwatch.mailbox.mailbox import OpenMailbox
+from spamwatch.rules.labels import Entry, withdrawn
+from spamwatch.rules.moves.states import Change, after_each
+from spamwatch.rules.places import Place, State, Via
+from spamwatch.rules.roles import SMALLEST_SAMPLE, Basis, Folder, Role, role_by_sample
+
+_SAMPLE = 100
+_RESAMPLE = 1.25  # when the folder or the model has grown or shrunk by this factor
+
+
+def current_folders(box: OpenMailbox) -> list[Folder]:
+    """The folders that exist, with what samples have shown of them. Nothing is written."""
+    known = box.folders()
+    now = time.time_ns() if known else 0
+    folders = []
+    for folder in box.store.folders():
+        old = known.get(folder.name)
+        if not old or not old.exists:
+            folders.append(folder._replace(since=now))
+        else:
+            folders.append(old if old.is_guessed and folder.is_guessed else folder._replace(since=old.since))
+    return folders
+
+
+def refresh_folders(box: OpenMailbox) -> list[Folder]:
+    """Record which folders have come, gone or been given another role. Return those that are to be looked at."""
+    ledger = box.ledger
+    with box.places_lock:
+        known, folders = box.folders(), {folder.name: folder for folder in current_folders(box)}
+        for folder in folders.values():
+            if folder != (old := known.get(folder.name)):
+                _change(box, old if old and old.exists else folder, folder)
+        for folder in (folder for folder in known.values() if folder.exists and folder.name not in folders):
+            now, places = time.time_ns(), ledger.places.in_folder(folder.name)
+            with ledger.transaction():
+                ledger.folders.put([folder._replace(exists=False)])
+                ledger.places.remove(places)
+                ledger.places.put(after_each(Change.LEAVE, places, since=now, left=now))
+    return [folder for folder in folders.values() if folder.role is not Role.IGNORE]
+
+
+def unfetched_places(box: OpenMailbox, folder: Folder) -> list[Place]:
+    """What a folder holds now, as mail that was there before we looked."""
+    store, now = box.store, time.time_ns()
+    with suppress(PermissionError):
+        stamps = store.stamps(folder.name, store.names(folder.name).values())
+        return [Place(folder.name, store.key(n), n, State.UNFETCHED, Via.SET_UP, stamps[n], now) for n in stamps]
+    return []
+
+
+def _change(box: OpenMailbox, old: Folder, folder: Folder) -> None:
+    """Labels outlast a folder's role, unless the user says that the role was wrong."""
+    ledger = box.ledger
+    places = ledger.places.in_folder(folder.name) if old.role is not folder.role else []
+    mistaught = _mistaught(box, old, places) if folder.basis is Basis.CONFIG and old.side != folder.side else []
+    if old.role is folder.role or folder.role is Role.IGNORE:
+        changed = []
+    elif not folder.is_guessed and folder.role in (Role.JUNK, Role.ARCHIVE, Role.SENT):
+        changed = unfetched_places(box, folder)
+    elif folder.role is Role.ARCHIVE:
+        changed = after_each(Change.WANT, (place for place in places if place.via is Via.SET_UP))
+    else:  # a former Junk folder's mail is no better for that, and can still be rescued
+        changed = [place._replace(via=Via.JUNK) for place in places if old.side == SPAM and not mistaught]
+    with ledger.transaction():
+        ledger.folders.put([folder])
+        ledger.places.remove(places if folder.role is Role.IGNORE else ())
+        ledger.places.put(changed)
+        if mistaught:
+            ledger.labels.update(mistaught)
+            ledger.labels.note_change()
+
+
+def _mistaught(box: OpenMailbox, folder: Folder, places: list[Place]) -> list[Entry]:
+    """What the folder alone has taught, as withdrawn entries."""
+    if not (side := folder.side):
+        return []
+    folders, digests = box.folders(), [place.digest for place in places if place.digest]
+    elsewhere = (place for place in box.ledger.places.holding(digests) if place.folder != folder.name)
+    vouched = {place.digest for place in elsewhere if folders[place.folder].side == side}
+    entries = box.ledger.labels.of([digest for digest in digests if digest not in vouched])
+    return [entry for old in entries.values() if (entry := withdrawn(old, side))]
+
+
+def to_sample(box: OpenMailbox) -> dict[Folder, list[str]]:
+    """The names in each folder whose role only its mail can tell, if it has enough."""
+    listings = {}
+    for folder in box.folders().values():
+        if folder.exists and folder.is_guessed:
+            with suppress(PermissionError):
+                if folder.role is not Role.IGNORE:
+                    listings[folder] = [name for _, name, *_ in box.ledger.places.outline(folder.name)]
+                elif not box.store.is_remote:  # where a listing is a download, a mirror stays one
+                    listings[folder] = sorted(box.store.names(folder.name).values())
+    return {folder: names for folder, names in listings.items() if len(names) >= SMALLEST_SAMPLE}
+
+
+def sample_folder(box: OpenMailbox, folder: Folder, names: list[str]) -> None:
+    """Decide a folder's role by some of its mail, unless little has changed since that was last done."""
+    ledger, model = box.ledger, box.model()
+    evidence = len(names) * sum(model.summary.examples.values())
+    if model.summary.lack or folder.sampled / _RESAMPLE < evidence < folder.sampled * _RESAMPLE:
+        return
+    sample = names[:: 1 + (len(names) - 1) // _SAMPLE]
+    readings = [found.reading for batch in read_folders(box.store, {folder: sample}, model) for found in batch.found]
+    digests = [reading.identity.digest for reading in readings]
+    spam = {digest for digest, entry in ledger.labels.of(digests).items() if entry.label == SPAM}
+    scores = [inf if reading.identity.digest in spam else reading.score for reading in readings]
+    named = {name for name, other in box.folders().items() if not other.is_guessed}
+    role, basis = role_by_sample(scores, len({p.digest for p in ledger.places.holding(digests) if p.folder in named}))
+    with box.places_lock:
+        _change(box, folder, folder._replace(role=role, basis=basis, sampled=evidence))

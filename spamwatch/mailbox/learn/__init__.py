@@ -1,0 +1,1 @@
+"""Entering labels in the ledger."""

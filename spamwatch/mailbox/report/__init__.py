@@ -1,0 +1,1 @@
+"""What a mailbox can tell its user."""

@@ -1,0 +1,39 @@
+"""A message's verdict now, with its evidence."""
+
+import os
+from typing import NamedTuple
+
+from spamwatch.batch.evidence import View, evidence
+from spamwatch.batch.parser import parse_safely
+from spamwatch.batch.reader import weigh
+from spamwatch.errors import SpamwatchError
+from spamwatch.mail.message import Message
+from spamwatch.mailbox.file.verdicts import cut_of, judge_all
+from spamwatch.mailbox.mailbox import OpenMailbox
+from spamwatch.mailbox.report.history import fetch, why_untaught
+from spamwatch.rules.verdict import Judgement
+from spamwatch.stores.imports import one_message
+
+
+class Explanation(NamedTuple):
+    message: Message
+    judgement: Judgement
+    cut: float
+    views: list[View]
+    untaught: str  # why its last move taught nothing
+
+
+def explain(box: OpenMailbox, what: str) -> Explanation:
+    """`what` is an ID, or a path as `classify` prints it."""
+    digest = None if os.path.lexists(what) else box.ledger.labels.with_id(what)
+    if (raw := fetch(box, digest) if digest else one_message(what)) is None:
+        raise SpamwatchError(f"{what}: no folder here holds this message; give its file instead")
+    message, model = parse_safely(raw), box.model()
+    reading = weigh([message], model)[0].known_as(digest or box.ledger.labels.known_as([message.identity])[0].digest)
+    [judgement], outage = judge_all([reading], model, box.config, box)
+    if outage:
+        raise SpamwatchError(outage)
+    if message.contents.limit:
+        judgement = judgement._replace(reason=f"{judgement.reason} (read in part: {message.contents.limit})")
+    untaught = why_untaught(box.ledger.places.holding([reading.identity.digest]) if box.config.folders else ())
+    return Explanation(message, judgement, cut_of(model, box.config), evidence(message, model), untaught)

@@ -1,0 +1,104 @@
+"""Past verdicts and misplaced mail, each with its sender and subject, which only the store knows."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import batched
+from typing import NamedTuple
+
+from spamwatch.labels import HAM, SPAM
+from spamwatch.ledger.history import Event
+from spamwatch.mail.identity import ID_BYTES
+from spamwatch.mail.message import parse
+from spamwatch.mailbox.follow import scan
+from spamwatch.mailbox.follow.tracker import Tracker
+from spamwatch.mailbox.mailbox import OpenMailbox
+from spamwatch.mailbox.retrain import refresh_model
+from spamwatch.rules.labels import IN_BULK
+from spamwatch.rules.moves.vetoes import explained
+from spamwatch.rules.places import COPIES, Place
+from spamwatch.stores.store import Fetched
+
+
+class Line(NamedTuple):
+    event: Event
+    sender: str  # these three are empty if no folder holds the message any more
+    subject: str
+    folder: str
+    label: str  # the user's, if they have given one
+    untaught: str  # why its last move taught nothing
+
+    @property
+    def id(self) -> str:
+        return self.event.digest[:ID_BYTES].hex()
+
+
+def since(days: float | None) -> float:
+    return time.time() - 86400 * days if days else 0
+
+
+def misplaced(box: OpenMailbox) -> list[Event]:
+    """Labelled mail that the rest of the mail speaks against, worst first."""
+    doubts = box.own_model().summary.misplaced
+    entries = box.ledger.labels.of([bytes.fromhex(digest) for digest, _, _ in doubts])
+    return [
+        Event(
+            entry.time, "verdict", entry.digest, "", other, score, f"it was learnt as {label}, but looks like {other}"
+        )
+        for digest, label, score in doubts
+        if (entry := entries.get(bytes.fromhex(digest))) and entry.label == label and entry.act in IN_BULK
+        for other in [HAM if label == SPAM else SPAM]
+    ]
+
+
+def locate(box: OpenMailbox, digests: Sequence[bytes]) -> list[Place]:
+    """Where messages are now. If the ledger is behind the user's moves, it catches up first."""
+    places, are_all_there = scan.locate(box, digests)
+    if are_all_there:
+        return places
+    scan.catch_up(tracker := Tracker(box))
+    if tracker.teacher.learnt.changed:
+        refresh_model(box)
+    return scan.locate(box, digests)[0]
+
+
+def why_untaught(places: Iterable[Place]) -> str:
+    """Why the last move of a message taught nothing, if a rule saw to that."""
+    if not (place := max(places, key=lambda place: place.since, default=None)):
+        return ""
+    if place.state in COPIES and not place.cause:
+        return "it is a copy, which counts as a move once the original is deleted (rule: copy)"
+    return explained(place.cause)
+
+
+def _by_folder(places: Iterable[Place]) -> dict[str, list[Place]]:
+    grouped = defaultdict(list)
+    for place in places:
+        grouped[place.folder].append(place)
+    return grouped
+
+
+def fetch(box: OpenMailbox, digest: bytes) -> bytes | None:
+    for place in locate(box, [digest]):
+        for _, fetched in box.store.fetch(place.folder, [place.name]):
+            if isinstance(fetched, Fetched):
+                return fetched.data
+    return None
+
+
+def lines(box: OpenMailbox, events: Iterable[Event], at_once: int = 50) -> Iterator[Line]:
+    """The store is asked only as the lines are taken."""
+    for batch in batched(events, at_once):
+        digests = [event.digest for event in batch]
+        places = {place.digest: place for place in sorted(locate(box, digests), key=lambda place: place.since)}
+        folders, entries, shown = box.ledger.folders.all(), box.ledger.labels.of(digests), {}
+        for folder, there in _by_folder(places.values()).items():
+            heads = box.store.heads(folder, [place.name for place in there])
+            for place in there:
+                message = parse(heads.get(place.name, b""))
+                shown[place.digest] = message.sender, message.subject, folders[folder].title
+        for event in batch:
+            entry = entries.get(event.digest)
+            label = entry.label if entry and entry.is_label else ""
+            there = [places[event.digest]] if event.digest in places else []
+            yield Line(event, *shown.get(event.digest, ("", "", "")), label, why_untaught(there))

@@ -1,0 +1,93 @@
+"""What a mailbox has learnt and whether its mail flows, as plain data."""
+
+import time
+from contextlib import suppress
+from math import inf
+from typing import Any
+
+from spamwatch.errors import SpamwatchError, describe
+from spamwatch.mail.identity import ID_BYTES
+from spamwatch.mailbox.file.verdicts import cut_of
+from spamwatch.mailbox.follow import changes
+from spamwatch.mailbox.follow.folders import current_folders
+from spamwatch.mailbox.mailbox import Mailbox, OpenMailbox
+from spamwatch.rules.places import State
+from spamwatch.rules.roles import Role
+
+STUCK_SECONDS = 600
+
+
+def note_trouble(mailbox: Mailbox, cause: str) -> None:
+    """Leave word for `status` of why mail is stuck, or clear it. It is a file, as the ledger may be the trouble."""
+    path = mailbox.state / "trouble"
+    with suppress(OSError):  # on a full disk, the age of the waiting mail will tell
+        if cause:
+            path.touch(0o600)
+            path.write_text(cause, "utf-8", "backslashreplace")
+        else:
+            path.unlink(missing_ok=True)
+
+
+def status_of(box: OpenMailbox) -> dict[str, Any]:
+    status: dict[str, Any] = {"mailbox": box.name, "inbox": box.store.address(box.store.inbox.name)}
+    try:
+        status["running"] = box.mailbox.claim().is_taken()
+        trouble = _trouble(box)
+        if trouble and status["running"] and box.store.is_remote:  # another login could only make it worse
+            raise SpamwatchError(trouble)
+        if box.config.database:  # even if this ledger has not been carried there yet
+            box.site.database.check()
+        ledger, own, model = box.ledger, box.own_model(), box.model()
+        cut, skipped = cut_of(model, box.config), ledger.places.skipped()
+        status |= ledger.labels.totals()
+        status |= {
+            "own_verdicts": own.summary.own_verdicts,
+            "retrained": own.summary.trained,
+            "model": "own" if model is own else "site",
+            "cut": cut if cut < inf else None,
+            "needs": model.summary.lack,
+            **_backlog(box, trouble),
+            "corrections_waiting": [
+                {"id": wish.digest[:ID_BYTES].hex(), "label": wish.label, "cause": wish.cause}
+                for wish in (ledger.wishes.all() if box.config.folders else ())
+            ],
+            "folders": [{"name": f.title, "role": f.role, "reason": f.basis} for f in current_folders(box)],
+            "skipped": [{"count": n, "cause": cause} for state, cause, n in skipped if state is State.NOT_MAIL],
+            "unreadable": [{"count": n, "cause": cause} for state, cause, n in skipped if state is not State.NOT_MAIL],
+        }
+        for kind in ("verdict", "correction"):
+            status[f"recent_{kind}s"] = [
+                {"time": e.time, "name": e.name, "label": e.label} | ({} if e.score is None else {"score": e.score})
+                for e in reversed(ledger.history.latest(kind))
+            ]
+    except (OSError, SpamwatchError) as error:
+        status["error"] = describe(error)
+    return status
+
+
+def faults_in(status: dict[str, Any]) -> list[str]:
+    if "error" in status:
+        return [status["error"]]
+    return [
+        *([f"mail is stuck: {status['stuck']}"] if status["stuck"] else []),
+        *("{id} waits to be marked {label}: {cause}".format(**wish) for wish in status["corrections_waiting"]),
+        *("{count} neither judged nor learnt: {cause}".format(**files) for files in status["unreadable"]),
+    ]
+
+
+def _trouble(box: OpenMailbox) -> str:
+    with suppress(FileNotFoundError):
+        return (box.state / "trouble").read_text("utf-8", "replace") or "it cannot be moved; see the log"
+    return ""
+
+
+def _backlog(box: OpenMailbox, trouble: str) -> dict[str, Any]:
+    store, inbox = box.store, box.store.inbox
+    is_new = inbox.exists and (inbox.role is Role.DROP or box.ledger.store_facts["set up"])
+    arrivals = store.arrivals(changes.by_listing(box, inbox.name).new if is_new else [])
+    stuck = ""
+    if arrivals and trouble:
+        stuck = trouble
+    elif arrivals and min(arrivals) / 1e9 < time.time() - STUCK_SECONDS:
+        stuck = f"mail has waited in {store.address(inbox.name)} for over {STUCK_SECONDS // 60} minutes"
+    return {"waiting": len(arrivals), "stuck": stuck}

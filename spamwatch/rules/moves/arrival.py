@@ -1,0 +1,43 @@
+"""The facts about a message that has turned up in a folder, and what the rules make of them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from spamwatch.labels import SPAM, Label
+from spamwatch.mail.identity import Identity
+from spamwatch.rules.labels import Entry, Lesson
+from spamwatch.rules.places import SECOND, Place, Sighting, State, Via
+from spamwatch.rules.roles import Folder
+
+SOON = 60 * SECOND  # the halves of one move, or the copies of one delivery, are no further apart
+LATE = 10 * SOON  # nor these, where a sync program takes the folders in turn
+
+
+class Arrival(NamedTuple):
+    sighting: Sighting
+    identity: Identity
+    folder: Folder
+    now: int
+    folders: Mapping[str, Folder]  # by name, those that no longer exist included
+    old: Place | None = None  # what is on record under the same name in this folder
+    twins: Sequence[Place] = ()  # the message's other places, there or lately gone
+    entry: Entry | None = None
+    emptied: Collection[str] = ()  # if this folder is new: the Junk folders that have lost most of their mail since
+    from_junk: int = 0  # messages that have come here from Junk within a week, this one included
+
+    @property
+    def has_left_this_folder(self) -> bool:
+        """Whether the user has moved the message out of here before. If so, a backup may have brought it back."""
+        return any(twin.state is State.MOVED and twin.folder == self.folder.name for twin in self.twins)
+
+
+class Meaning(NamedTuple):
+    place: Place
+    lesson: Lesson | None = None
+    source: Place | None = None  # the twin that it was moved from
+    is_new: bool = False  # mail in the inbox that is to be judged
+
+
+def side_of(place: Place, folders: Mapping[str, Folder]) -> Label | None:
+    """Spam that was deleted from Junk is still on the spam side."""
+    return SPAM if place.via is Via.JUNK else folders[place.folder].side

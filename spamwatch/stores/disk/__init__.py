@@ -1,0 +1,1 @@
+"""Mail in files: plain folders and Maildirs."""

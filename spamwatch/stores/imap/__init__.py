@@ -1,0 +1,1 @@
+"""Mail in an IMAP account."""
