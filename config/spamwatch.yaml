@@ -5,7 +5,8 @@
 inbox: inbox
 ham: ham
 spam: spam
-# Unsure mail goes to ham unless it has a folder of its own.
+# Unsure mail goes to ham unless it has a folder of its own. In a Maildir or an account, this is a folder's name, and
+# without it unsure mail stays in the inbox.
 # unsure: unsure
 
 # Or, instead of the folders above, a Maildir, or a pattern such as /var/vmail/*/*/Maildir.

@@ -89,3 +89,15 @@ class Weights:
 
 def _home(tokens: Tokens, slots: int) -> NDArray[np.int64]:
     return tokens.astype(np.int64) * slots >> 32
+
+
+@dataclass(frozen=True)
+class Blend(Weights):
+    """These weights for a `share` of each score, and the `other`'s for the rest."""
+
+    other: Weights | None = None
+    share: float = 1
+
+    def of(self, tokens: Tokens) -> NDArray[np.float32]:
+        assert self.other
+        return np.float32(self.share) * super().of(tokens) + np.float32(1 - self.share) * self.other.of(tokens)

@@ -7,6 +7,7 @@ shows misplaced mail, and a wrongly labelled message can never vouch for itself.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from math import exp
 from operator import mul
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from spamwatch.bayes.cut import choose_cut
 from spamwatch.bayes.model import Scores, Weights, damping, view_factors
 from spamwatch.bayes.numbering import number_tokens
 from spamwatch.bayes.smoothing import laplace
+from spamwatch.labels import Strength
 
 ALPHA = 0.4
 PASSES = 3  # two ranked 7% worse, and five no better
@@ -30,6 +32,9 @@ _APART = 0.5  # how far a view learns from its own mistakes, not the sum's; 0 ra
 _SMALLEST_RATIO = (2000, 5000), (0.1, 0.25)
 _INSIST_MARGIN = 1.5  # how far past the cut a correction is pushed, so that its near copies get past too
 _MOST_INSISTED = 20  # counts; two corrections that contradict each other would otherwise outbid all other mail
+# The margins below which an example is left out. Stricter ones catch more spam, and junk more unusual good mail.
+_LEAST_MARGINS = {(Strength.DOUBTFUL, False): -0.5, (Strength.DOUBTFUL, True): 0.0, (Strength.SUSPECT, False): 1.5}
+_SAMPLED = np.arange(48)  # of an example's tokens
 
 _Column = NDArray[np.float32]
 
@@ -37,7 +42,7 @@ _Column = NDArray[np.float32]
 class Example(NamedTuple):
     bag: Bag
     is_spam: bool
-    insisted: bool = False  # the user singled it out, so it is never taken for misplaced
+    strength: Strength = Strength.USUAL
 
 
 @dataclass(frozen=True)
@@ -48,10 +53,34 @@ class Trained:
 
 
 def train(examples: Sequence[Example]) -> Trained:
-    """The same examples give the same model. Of two insisted ones that disagree, the later prevails."""
+    """The same examples give the same model. Of two insisted ones that disagree, the later prevails.
+
+    A first model, made without the suspects, says which doubtful and suspect examples to leave out of the second.
+    """
+    strengths = [example.strength for example in examples]
+    is_suspect = np.array([strength is Strength.SUSPECT for strength in strengths], np.bool_)
+    first = _fit(list(compress(examples, ~is_suspect)))
+    if first.cut == np.inf:  # too little to tell by
+        doubtful = [e._replace(strength=Strength.DOUBTFUL) if e.strength is Strength.SUSPECT else e for e in examples]
+        return train(doubtful) if is_suspect.any() else first
+    scores = np.empty(len(examples))
+    scores[~is_suspect] = first.held_out
+    scores[is_suspect] = first.weights.score([example.bag for example in compress(examples, is_suspect)])
+    margins = np.where([example.is_spam for example in examples], scores, -scores)
+    is_kept = margins >= [_LEAST_MARGINS.get((example.strength, example.is_spam), -np.inf) for example in examples]
+    second = first if (is_kept == ~is_suspect).all() else _fit(list(compress(examples, is_kept)))
+    if second.cut == np.inf:
+        return Trained(first.weights, first.cut, scores)
+    scores[is_kept] = second.held_out
+    # Leaving out the ham that looks like spam must not lower the cut.
+    return Trained(second.weights, max(first.cut, second.cut), scores)
+
+
+def _fit(examples: Sequence[Example]) -> Trained:
     counts = _Counts(examples)
     is_spam = np.array([example.is_spam for example in examples], np.bool_)
-    insisted = np.array([example.insisted for example in examples], np.bool_)
+    insisted = np.array([example.strength is Strength.INSISTED for example in examples], np.bool_)
+    alike = counts.alike()
     margins = [0.0] * len(examples)
     for seed in range(PASSES):
         usual = {False: 0.0, True: 0.0}  # a moving average of each class's margins
@@ -61,7 +90,7 @@ def train(examples: Sequence[Example]) -> Trained:
                 margins[index] = counts.visit(index, usual[side])
             usual[side] += (margins[index] - usual[side]) / _USUAL_OF
         held_out = np.where(is_spam, 1, -1) * margins
-        cut = choose_cut(held_out[~is_spam], held_out[is_spam])
+        cut = choose_cut(held_out[~is_spam], alike[~is_spam], alike[is_spam])
         for index in np.flatnonzero(insisted).tolist():
             counts.insist(index, cut)
     return Trained(counts.weights(), cut, held_out)
@@ -119,6 +148,14 @@ class _Counts:
         # Smoothed ham and spam counts side by side, as one complex number, so that one lookup fetches both.
         self._table = laplace(np.zeros(2 * len(self._vocabulary), np.float32), ALPHA).view(np.complex64)
 
+    def alike(self) -> Scores:
+        """For each example, how many are like it: three quarters of its tokens are in at least so many."""
+        if not self._rows:
+            return np.ones(0)
+        holders = np.bincount(np.concatenate(self._rows))
+        samples = np.stack([row.take(_SAMPLED * len(row) // len(_SAMPLED)) for row in self._rows])
+        return np.sort(holders.take(samples))[:, len(_SAMPLED) // 4].astype(np.float64)
+
     def _fetch(self, index: int) -> tuple[NDArray[np.intp], NDArray[np.complex64], _Column, _Column]:
         """Where an example's counts are, both of them, and of those its own side's and the other's."""
         row = self._rows[index].astype(np.intp)
@@ -139,7 +176,7 @@ class _Counts:
         sums = np.add.reduceat(np.log(ratios, out=ratios), views.starts).tolist()
         margin: float = sum(map(mul, sums, views.factors))
         # Mail far on the wrong side is muted, as misplaced, unless its class usually is: then the model is wrong.
-        trust = 0.5 if self._examples[index].insisted else _sigmoid(margin + 1.2 - min(0, usual))
+        trust = 0.5 if self._examples[index].strength is Strength.INSISTED else _sigmoid(margin + 1.2 - min(0, usual))
         pace, shared = trust * self._pace[index], (1 - self._apart) * margin
         steps = [pace * _sigmoid(-shared - self._apart * alone) for alone in map(mul, sums, views.own_factors)]
         if max(steps) > _SMALLEST_STEP:

@@ -79,7 +79,9 @@ def init(folder: Path | None, **store: str | None) -> None:
     else:
         say(f"The pattern matches {len(mailboxes)} Maildirs now. Others are noticed when they appear.")
     if settings.accounts:
-        say(f"Fetching the newest mail to learn from. If this is interrupted, `{command} retrain` goes on with it.")
+        say(
+            f"Fetching a sample of the mail to learn from. If this is interrupted, `{command} retrain` goes on with it."
+        )
         retrain_in_turn(mailboxes)
     say(f"Next: {command} run --dry-run, to watch what it would do with new mail; then the same without --dry-run")
 
@@ -186,13 +188,17 @@ def _status_page(found: dict[str, Any]) -> Iterator[str]:
         else f"User       {found['mailbox']}"
     )
     yield f"Learnt     {found['ham']} ham and {found['spam']} spam, {found['corrections']} of them by correction"
+    if found["other_filters_spam"]:
+        yield f"           and {found['other_filters_spam']} that another filter put in Junk"
     if found["own_verdicts"]:
         yield f"           and, provisionally, {found['own_verdicts']} that you left where they were filed"
     yield f"Retrained  {_when(found['retrained'])}" + ("" if found["retrained"] else "; run `spamwatch retrain`")
     if found["needs"]:
         yield f"Cut        none: nothing is junked until it has learnt {found['needs']}"
     else:
-        yield f"Cut        {found['cut']:.2f}" + (", from the site model" if found["model"] == "site" else "")
+        yield f"Cut        {found['cut']:.2f}" + (
+            f", {found['site_share']:.0%} from the site model" if found["site_share"] else ""
+        )
     yield from (f"Skipped    {files['count']}: {files['cause']}" for files in found["skipped"])
     if found["folders"] and found["folders"][0]["role"] == "inbox":
         yield from ("", "Folders", *_folder_table([tuple(folder.values()) for folder in found["folders"]]))

@@ -93,8 +93,10 @@ def _summary(mailbox: Mailbox, report: Report) -> Iterator[str]:
         yield "Learnt {ham} ham and {spam} spam, {} of them by correction.".format(
             len(learnt.corrections), **learnt.counts
         )
-    else:
+    elif not learnt.filtered:
         yield "Nothing new to learn."
+    if learnt.filtered:
+        yield f"Took {learnt.filtered} that another filter put in Junk as examples of spam."
     for cause, count in report.imports.skipped.most_common():
         yield f"Skipped {count}: {cause}."
     if learnt.forgotten:

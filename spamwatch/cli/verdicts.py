@@ -93,7 +93,7 @@ def explain(path: str, as_json: bool, wanted: str | None) -> None:
     """Show a message's verdict, its reason and the words behind it."""
 
     mailbox = options.one_mailbox(wanted, writable=is_id(path), needs_config=False)  # it may have moved
-    message, (verdict, score, reason, *_), cut, views, untaught = explanation.explain(mailbox, path)
+    message, (verdict, score, reason, *_), cut, views, learnt, untaught = explanation.explain(mailbox, path)
     if as_json:
         tokens: dict[str, object] = {"views": {view.name: view.share for view in views}}
         for side in ("ham", "spam"):
@@ -101,11 +101,16 @@ def explain(path: str, as_json: bool, wanted: str | None) -> None:
             tokens[f"{side}_tokens"] = sorted(rows, key=lambda row: -abs(row["weight"]))
         head = {"path": path, "verdict": verdict, "score": score, "cut": cut if cut < inf else None, "reason": reason}
         say(
-            json.dumps(head | {"subject": message.subject, "text": message.text, "untaught": untaught or None} | tokens)
+            json.dumps(
+                head
+                | {"subject": message.subject, "text": message.text, "learnt": learnt, "untaught": untaught or None}
+                | tokens
+            )
         )
         return
     say(f"Subject  {message.subject}", f"Verdict  {verdict}: {reason}")
     say(f"Score    {score:.2f}" + (f" (spam from {cut:.2f})" if cut < inf else ""))
+    say(f"Learnt   {learnt}")
     if untaught:
         say(f"Moved    Its last move taught nothing: {untaught}")
     say("Shares   " + ", ".join(f"{view.name} {view.share:+.2f}" for view in views))

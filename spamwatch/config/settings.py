@@ -20,7 +20,7 @@ from spamwatch.rules.roles import Named, Role, path_of
 MAX_SIZE = 1024 * 1024
 
 _NAMED_ROLES = (Role.JUNK, Role.TRASH, Role.SENT, Role.DRAFTS, Role.ARCHIVE, Role.IGNORE)
-_PLAIN_KEYS = ("inbox", "ham", "spam", "unsure")
+_PLAIN_KEYS = ("inbox", "ham", "spam")
 _LOGIN_KEYS = ("imap", "password_command", "token_command")
 
 Address = Path | tuple[str, int]
@@ -34,6 +34,7 @@ class Config:
     ham: Path
     spam: Path
     unsure: Path | None = None
+    unsure_name: tuple[str, ...] = ()  # what `unsure` gives in a mail account
     maildir: Path | None = None
     folders: bool = True  # without any, it only answers spamd
     accounts: Mapping[str, Account] = frozendict()  # by name; `imap` and its command make one
@@ -60,7 +61,7 @@ class Config:
 
     @property
     def named_folders(self) -> Named:
-        return {role: getattr(self, role) for role in _NAMED_ROLES}
+        return {role: getattr(self, role) for role in _NAMED_ROLES} | {Role.UNSURE: self.unsure_name}
 
 
 def load(path: Path) -> Config:
@@ -121,10 +122,16 @@ def _parse(source: bytes, path: Path) -> Config:
                 values[key] = readers[key](value)
         except ValueError as error:
             raise SpamwatchError(f"{path}:{line}: {key} {error}") from None
-    if not values.get("folders", True) and (keys := values.keys() & {*_PLAIN_KEYS, "maildir", "imap", "accounts"}):
+    if not values.get("folders", True) and (
+        keys := values.keys() & {*_PLAIN_KEYS, "unsure", "maildir", "imap", "accounts"}
+    ):
         raise SpamwatchError(f"{path}: {min(keys)} cannot be set together with `folders: false`; remove one")
     store = next((key for key in ("maildir", "imap", "accounts") if key in values), "")
-    others = {"maildir": ("accounts", *_LOGIN_KEYS), "imap": ("accounts",), "accounts": (*_LOGIN_KEYS, *_NAMED_ROLES)}
+    others = {
+        "maildir": ("accounts", *_LOGIN_KEYS),
+        "imap": ("accounts",),
+        "accounts": (*_LOGIN_KEYS, *_NAMED_ROLES, "unsure"),
+    }
     if key := next(
         (key for key in ((*_PLAIN_KEYS, *others[store]) if store else (*_NAMED_ROLES, *_LOGIN_KEYS)) if key in values),
         "",
@@ -141,6 +148,13 @@ def _parse(source: bytes, path: Path) -> Config:
         except ValueError as error:
             raise SpamwatchError(f"{path}: imap {error}") from None
         values = {key: value for key, value in values.items() if key not in _LOGIN_KEYS}
+    if store and "unsure" in values:
+        values["unsure_name"] = (values.pop("unsure"),)
+    elif "unsure" in values:
+        try:
+            values["unsure"] = _path(values["unsure"], base)
+        except ValueError as error:
+            raise SpamwatchError(f"{path}: unsure {error}") from None
     for key in ("state", "inbox", "ham", "spam"):
         values.setdefault(key, _path(key, base))
     config = Config(path, **values)
@@ -175,11 +189,9 @@ def _entries(source: bytes, path: Path) -> list[tuple[int, str, Any]]:
 
 def _readers(base: Path) -> dict[str, Callable[[Any], object]]:
     return {
-        **dict.fromkeys(
-            ("inbox", "ham", "spam", "unsure", "maildir", "state", "metrics"), lambda v: _path(_text(v), base)
-        ),
+        **dict.fromkeys(("inbox", "ham", "spam", "maildir", "state", "metrics"), lambda v: _path(_text(v), base)),
         **dict.fromkeys(_NAMED_ROLES, lambda v: tuple(_list(v))),
-        **dict.fromkeys(("spamd_group", "password_command", "token_command"), _text),
+        **dict.fromkeys(("unsure", "spamd_group", "password_command", "token_command"), _text),
         "imap": lambda v: parse_server(_text(v)),
         "accounts": lambda v: _accounts(v, _readers(base)),
         **dict.fromkeys(("allow", "block"), _senders),
@@ -201,7 +213,7 @@ def _accounts(value: object, readers: Mapping[str, Callable[[Any], object]]) -> 
         try:
             if not re.fullmatch(r"\w[\w.@+-]*", name):
                 raise ValueError("is no good name; use letters and digits")
-            if unknown := keys.keys() - {*_LOGIN_KEYS, *_NAMED_ROLES}:
+            if unknown := keys.keys() - {*_LOGIN_KEYS, *_NAMED_ROLES, "unsure"}:
                 raise ValueError(f"has the unknown key {min(unknown)}")
             accounts[name] = _account({key: readers[key](value) for key, value in keys.items() if value})
         except ValueError as error:
@@ -216,6 +228,7 @@ def _account(values: Mapping[str, Any]) -> Account:
     if "imap" not in values or len(commands) != 1:
         raise ValueError("needs the server's address, and either password_command or token_command")
     named = {role: values.get(role, ()) for role in _NAMED_ROLES}
+    named[Role.UNSURE] = [values["unsure"]] if "unsure" in values else []
     return Account(values["imap"], commands[0], "token_command" in values, named)
 
 

@@ -66,6 +66,7 @@ class AccountThread:
             reporter.recovered()
             if box.is_behind():
                 reporter.retrained(refresh_model(box))
+            session.judge_again(box)
             if not unchecked:
                 due = min(next_scan, next_round, session.queue.due) - time.monotonic()
                 self._wait(max(0, min(due, _AFTER_NEWS) if had_news else due))

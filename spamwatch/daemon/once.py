@@ -30,6 +30,7 @@ def file_once(box: OpenMailbox) -> None:
         if unfinished := queue.count(inbox.name) - len(reporter.stuck):
             reporter.log(f"{unfinished} left in the inbox: still being written")
         refresh_model(box)
+        session.judge_again(box)
         for folder in refresh_folders(box) if box.store.is_remote else ():
             session.look(box, folder)  # which notes that it matches, and spares the next run a listing
     finally:

@@ -4,17 +4,18 @@ The daemon's loop drives a session on disk, a thread drives an IMAP account's, a
 """
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from math import inf
 
-from spamwatch.batch.reader import FolderBatch, Found, read_fetched, read_folders
+from spamwatch.batch.reader import FolderBatch, read_fetched, read_folders
 from spamwatch.daemon.metrics import Tally
 from spamwatch.daemon.queue import Queue
 from spamwatch.daemon.reporter import Reporter
 from spamwatch.errors import OutageError
+from spamwatch.labels import SPAM
 from spamwatch.mailbox.file.corrections import correct
-from spamwatch.mailbox.file.filing import file_mail
+from spamwatch.mailbox.file.filing import Filing, file_again, file_mail
 from spamwatch.mailbox.file.verdicts import Judged
 from spamwatch.mailbox.follow import changes
 from spamwatch.mailbox.follow.folders import refresh_folders
@@ -31,6 +32,7 @@ from spamwatch.stores.store import Obstacle
 _SLICE = 64  # names
 _SLICE_SECONDS = 0.05
 _BULK = 2000
+_YOUNG = 200  # spam examples
 # The first and the longest pause. The event for a closed file comes just before the kernel forgets its writer.
 _BUSY_RETRY = 0.002, 0.5
 _STUCK_RETRY = 0.5, 5.0
@@ -89,13 +91,17 @@ class Session:
         self.reporter.learnt(tracker.teacher.learnt)
         return tracker.teacher.learnt.changed
 
+    def judge_again(self, box: OpenMailbox) -> None:
+        """Once the model has had a correction."""
+        self._report(file_again(box), {}, Step())
+
     def step(self, box: OpenMailbox) -> Step:
         """Deal with the names that are due. All departures come first, so that each move has both halves."""
         tracker, step, known = Tracker(box), Step(), box.folders()
         until = time.monotonic() + _SLICE_SECONDS if self._takes_turns else inf
         folders = []
         for name in self.queue.folders():
-            if name in known and known[name].exists and known[name].role is not Role.IGNORE:
+            if name in known and known[name].exists and known[name].role not in (Role.IGNORE, Role.ALL):
                 folders.append(known[name])
             else:
                 self.queue.take(name, None)
@@ -108,7 +114,9 @@ class Session:
             tracker.finish_copies()
         finally:
             self.reporter.learnt(tracker.teacher.learnt)
-        step.has_learnt = tracker.teacher.learnt.changed
+        # Another filter's spam can wait for the next scan, unless the model is young.
+        learnt = tracker.teacher.learnt
+        step.has_learnt = learnt.changed or bool(learnt.filtered and box.own_model().summary.examples[SPAM] < _YOUNG)
         return step
 
     def _note_departures(self, tracker: Tracker, folder: Folder) -> tuple[list[str], dict[str, float]]:
@@ -152,7 +160,7 @@ class Session:
     def _deal_with(self, tracker: Tracker, batch: FolderBatch, since: Mapping[str, float], step: Step) -> None:
         folder, found, skipped = batch
         if folder.is_inbox:
-            self._file(tracker, found, since, step)
+            self._report(file_mail(tracker, found, patient=self._lasting), since, step)
         else:
             tracker.arrive(folder, found, alone=not self.queue.count(folder.name))
             skipped = [(name, why) for name, why in skipped if why.obstacle is not Obstacle.MBOX]
@@ -165,8 +173,8 @@ class Session:
             elif why.obstacle is Obstacle.FAILED and self._lasting:  # which may pass without a sign
                 self.queue.retry(folder.name, name, *_UNREADABLE_RETRY)
 
-    def _file(self, tracker: Tracker, found: Sequence[Found], since: Mapping[str, float], step: Step) -> None:
-        filing, inbox = file_mail(tracker, found, patient=self._lasting), self.mailbox.store.inbox.name
+    def _report(self, filing: Filing, since: Mapping[str, float], step: Step) -> None:
+        inbox = self.mailbox.store.inbox.name
         self.reporter.filed(filing.filed, since)
         if filing.outage:
             step.outage = filing.outage

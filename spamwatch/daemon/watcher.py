@@ -94,6 +94,7 @@ class Watcher:
                 self.is_open = False
                 return step
             self._sweep(box)
+            session.judge_again(box)
             step.has_learnt = session.grant_wishes(box) or box.has_lost_its_model()
         if self._next_step <= now:
             had_learnt, step = step.has_learnt, session.step(box)
@@ -133,8 +134,10 @@ class Watcher:
         self._next_scan = time.monotonic() + 60 * config.retrain_minutes
 
     def on_trained(self, job: Job, answer: Answer) -> None:
-        if job.scan:  # which may have changed roles, or found mail in the inbox that can now be read
-            self._steps_from, self._next_sweep = 0, min(self._next_sweep, self._no_sweep_before)
+        # A scan may have changed roles, and a new model may junk mail that the old one left.
+        self._next_sweep = min(self._next_sweep, self._no_sweep_before)
+        if job.scan:
+            self._steps_from = 0
         if isinstance(answer, LedgerError):
             self.fail(answer)
         elif isinstance(answer, SpamwatchError):

@@ -24,7 +24,7 @@ class Folders:
 
     def put(self, folders: Iterable[Folder]) -> None:
         rows = [(os.fsencode(f.name), os.fsencode(f.title), f.role, f.basis.name, *f[4:]) for f in folders]
-        self._database.run_many(f"INSERT OR REPLACE INTO folders ({', '.join(_COLUMNS)}) VALUES (?,?,?,?,?,?,?)", rows)
+        self._database.insert("folders", (*_COLUMNS, "version"), [(*row, "") for row in rows], keyed=True)
 
     def version(self, name: str) -> str:
         """The store's word for the contents that the folder's places are known to match, or nothing."""
@@ -33,3 +33,11 @@ class Folders:
 
     def set_version(self, name: str, version: str) -> None:
         self._database.run("UPDATE folders SET version = ? WHERE name = ?", [version, os.fsencode(name)])
+
+    def horizon(self, name: str) -> str:
+        """The store's word for where the mail that was there at set-up ends, or nothing."""
+        rows = self._database.run("SELECT horizon FROM folders WHERE name = ?", [os.fsencode(name)])
+        return rows[0][0] if rows else ""
+
+    def set_horizon(self, name: str, horizon: str) -> None:
+        self._database.run("UPDATE folders SET horizon = ? WHERE name = ?", [horizon, os.fsencode(name)])

@@ -1,7 +1,7 @@
 """What is known of each message: its label, who gave it, and its token hashes. Never its text."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from spamwatch.errors import SpamwatchError
@@ -10,6 +10,7 @@ from spamwatch.ledger.tables import Facts, Tables
 from spamwatch.mail import TOKENIZER
 from spamwatch.mail.identity import Identity, is_id
 from spamwatch.rules import examples
+from spamwatch.rules.correspondents import Dealings, own_mark
 from spamwatch.rules.labels import BY_USER, Act, Entry
 
 _KEEP_VERDICT = 30 * 86400  # once it has neither tokens nor a place
@@ -17,18 +18,31 @@ _MAX_LABELS = 500_000  # remembered without their tokens
 _COLUMNS = ", ".join(Entry._fields)
 _ACTS = {act.value: act for act in Act}
 _IS_LABEL = f"act IN ({', '.join(f"'{act}'" for act in BY_USER)})"
+_TRAINS = f"({_IS_LABEL} OR act = 'filtered')"
 _IS_CORRECTION = f"label != first_label AND {_IS_LABEL}"
+_DEALINGS = f"""SELECT sender,
+    max(CASE WHEN label = 'ham' AND {_IS_CORRECTION} AND act != 'guessed' THEN time ELSE 0 END),
+    max(CASE WHEN label = 'spam' AND {_IS_LABEL} AND act != 'found' THEN time ELSE 0 END),
+    count(CASE WHEN label = 'ham' AND read_on > 0 AND 'found' IN (act, prior) AND {_IS_LABEL} THEN 1 END),
+    count(DISTINCT CASE WHEN label = 'ham' AND read_on > 0 AND (act = 'verdict' OR {_IS_LABEL}) THEN read_on END),
+    max(CASE WHEN label = 'ham' THEN authenticated ELSE 0 END) > 0
+    FROM messages WHERE :mine AND sender != 0 AND sender IN ({{}}) GROUP BY sender"""
 _DROP_TOKENS = "DELETE FROM tokens WHERE :mine AND id = (SELECT id FROM messages WHERE :mine AND digest = ?)"
 
 
 def _entry(row: Sequence[Any]) -> Entry:
-    return Entry(row[0], row[1], _ACTS[row[2]], row[3], row[4], bool(row[5]), bool(row[6]), _ACTS[row[7]])
+    digest, label, act, first_label, time, sure, marked, prior, unsure, sender, authenticated, read_on, *_ = row
+    return Entry(
+        digest, label, _ACTS[act], first_label, time, bool(sure), bool(marked), _ACTS[prior], bool(unsure),
+        sender, bool(authenticated), read_on,
+    )  # fmt: skip
 
 
 def _row(entry: Entry) -> tuple[object, ...]:
     """With plain values, which SQLite binds several times as fast."""
-    digest, label, act, first_label, time, sure, marked, prior = entry
-    return digest, label, str(act), first_label, time, int(sure), int(marked), str(prior)
+    digest, label, act, first_label, time, sure, marked, prior, unsure, sender, authenticated, read_on = entry
+    flags = int(sure), int(marked), str(prior), int(unsure)
+    return digest, label, str(act), first_label, time, *flags, sender, int(authenticated), read_on
 
 
 class Labels:
@@ -92,7 +106,7 @@ class Labels:
 
     def _labelled(self) -> dict[str, int]:
         statement = (
-            f"SELECT count(*) FROM (SELECT 1 FROM messages WHERE :mine AND label = ? AND {_IS_LABEL} LIMIT ?) AS n"
+            f"SELECT count(*) FROM (SELECT 1 FROM messages WHERE :mine AND label = ? AND {_TRAINS} LIMIT ?) AS n"
         )
         return {label: self._tables.run(statement, [label, examples.SCARCE_HAM])[0][0] for label in LABELS}
 
@@ -107,6 +121,16 @@ class Labels:
             totals[label] += count
             totals["corrections"] += count * (label != first_label)
         return totals
+
+    def count_filtered(self) -> int:
+        return int(self._tables.run("SELECT count(*) FROM messages WHERE :mine AND act = 'filtered'")[0][0])
+
+    def passed(self, since: float = 0) -> list[Entry]:
+        """The mail that we have let through since then, that has no label, and that could still be an example."""
+        condition = "act = 'verdict' AND label = 'ham' AND size > 0 AND time >= ?"
+        return list(
+            map(_entry, self._tables.run(f"SELECT {_COLUMNS} FROM messages WHERE :mine AND {condition}", [since]))
+        )
 
     def sizes(self, least: int = 1) -> list[tuple[Entry, int]]:
         """Each entry that has at least so many bytes of tokens, and that number."""
@@ -139,12 +163,20 @@ class Labels:
     def remove(self, digests: Sequence[bytes]) -> None:
         self._tables.run_in_steps(list(zip(digests)), "DELETE FROM messages WHERE :mine AND digest = ? AND size = 0")
 
-    def add_sent(self, message_ids: Iterable[int]) -> None:
-        self._tables.insert("sent", ["message_id"], list(zip(message_ids)), keyed=True)
+    def add_sent(self, marks: Mapping[int, float]) -> None:
+        """Each with the time of its message. The latest is kept."""
+        known = self.sent_among(list(marks))
+        later = [(mark, time) for mark, time in marks.items() if time >= known.get(mark, 0)]
+        self._tables.insert("sent", ["mark", "time"], later, keyed=True)
 
-    def sent(self) -> list[int]:
-        return [message_id for (message_id,) in self._tables.run("SELECT message_id FROM sent WHERE :mine")]
+    def sent(self) -> dict[int, float]:
+        return dict(self._tables.run("SELECT mark, time FROM sent WHERE :mine"))
 
-    def sent_among(self, message_ids: Sequence[int]) -> set[int]:
-        rows = self._tables.run_for("SELECT message_id FROM sent WHERE :mine AND message_id IN ({})", message_ids)
-        return {message_id for (message_id,) in rows}
+    def sent_among(self, marks: Sequence[int]) -> dict[int, float]:
+        return dict(self._tables.run_for("SELECT mark, time FROM sent WHERE :mine AND mark IN ({})", marks))
+
+    def dealings(self, senders: Iterable[int]) -> dict[int, Dealings]:
+        senders = list(set(senders) - {0})
+        sent = self.sent_among([*senders, *map(own_mark, senders)])
+        rows = {sender: row for sender, *row in self._tables.run_for(_DEALINGS, senders)}
+        return {s: Dealings(own_mark(s) in sent, sent.get(s, 0), *rows.get(s, ())) for s in senders}

@@ -17,6 +17,8 @@ from spamwatch.ledger.tables import Facts, Tables
 from spamwatch.ledger.wishes import Wishes
 from spamwatch.rules import examples
 from spamwatch.rules.labels import Act, Entry, outranks
+lazy from spamwatch.bag import Bag
+lazy from spamwatch.bayes.novelty import repetitions
 lazy from spamwatch.ledger.postgres.tables import SharedTables
 
 FILE_NAME = "ledger.sqlite"
@@ -133,7 +135,9 @@ class Ledger:
 
     def trim(self, now: float) -> None:
         """Keep the ledger within its bounds."""
-        self.labels.drop_tokens(examples.surplus(self.labels.sizes()))
+        for group, room in examples.pools(self.labels.sizes()):
+            scores = repetitions(self._bags([entry.digest for entry, _ in group])) if room else [0.0] * len(group)
+            self.labels.drop_tokens(examples.surplus(group, scores, room))
         self.history.trim(now)
         expired = set(self.labels.expired(now))
         if self._has_places:
@@ -143,6 +147,11 @@ class Ledger:
             self.labels.remove(list(expired))
         if self._has_file:
             self._file.shrink()
+
+    def _bags(self, digests: list[bytes]) -> Iterator[Bag]:
+        for some in batched(digests, 500):
+            tokens = self.labels.tokens(some)  # another process may have dropped one
+            yield from (Bag.from_stored(*tokens.get(digest, (bytes(4), 1))) for digest in some)
 
     def clear(self, *, labels: bool = True, places: bool = True) -> None:
         with self.transaction(durable=True):

@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from io import BytesIO
 from math import inf
@@ -19,13 +19,14 @@ from zlib import crc32
 lazy import numpy as np
 
 from spamwatch.errors import OutageError
-from spamwatch.labels import LABELS, MINIMUM
+from spamwatch.labels import LABELS, MINIMUM, SPAM
 from spamwatch.ledger.sqlite.database import make_private
-lazy from spamwatch.bayes.model import Weights
+lazy from spamwatch.bayes.model import Blend, Weights
 lazy from spamwatch.ledger.postgres.tables import SharedTables
 
 _MAGIC = b"spamwatch model 2 "
 _START = len(_MAGIC) + 8
+_HALF_AND_HALF = 300  # spam examples
 _TRUSTED_SECONDS = 1.0  # a copy of a shared model, before the database is asked again
 
 
@@ -39,12 +40,13 @@ class Summary:
     misplaced: list[tuple[str, str, float]] = field(default_factory=list)  # digest in hex, label and held-out score
     slots: int = 0
     pooled: float = 0
+    last_junking: float = 0  # when the latest correction to spam among the examples was made
 
     @property
     def lack(self) -> str:
         """What is missing before anything is junked, or nothing."""
         short = [f"{n} more {label}" for label in LABELS if (n := MINIMUM[label] - self.examples[label]) > 0]
-        return " and ".join(short)
+        return " and ".join(short) or ("other kinds of ham" if self.cut == inf else "")
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,24 @@ class Model:
     def weights(self) -> Weights:
 
         return Weights(np.frombuffer(self.table, "<u8"), self.summary.slots, self.summary.pooled)
+
+
+@dataclass(frozen=True)
+class Blended(Model):
+    """A mailbox's own model and the site's. Ten labels make a far worse model than the site's, so that fades slowly."""
+
+    site: Model = field(default_factory=Model)
+    share: float = 1  # of the mailbox's own
+
+    @classmethod
+    def of(cls, own: Model, site: Model) -> Blended:
+        share = own.summary.examples[SPAM] / (own.summary.examples[SPAM] + _HALF_AND_HALF)
+        cut = share * own.summary.cut + (1 - share) * site.summary.cut
+        return cls(replace(own.summary, cut=cut), own.table, site, share)
+
+    @cached_property
+    def weights(self) -> Weights:
+        return Blend(np.frombuffer(self.table, "<u8"), self.summary.slots, 0, self.site.weights, self.share)
 
 
 def _read(file: BinaryIO) -> Model | None:

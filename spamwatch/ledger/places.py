@@ -56,14 +56,18 @@ class Places:
         indexed = "alias != 0 AND alias" if column == "alias" else column
         statement = f"SELECT DISTINCT {column} FROM places WHERE {indexed} IN ({{}})"
         known = {mark for (mark,) in self._database.run_for(statement, [mark for mark, _ in deliveries])}
-        condition = f"{indexed} = ? AND route = ? AND state != 'moving' ORDER BY since DESC LIMIT ?"
+        condition = f"{indexed} = ? AND route = ? AND state NOT IN ('moving', 'mirrored') ORDER BY since DESC LIMIT ?"
         wanted = Counter(delivery for delivery in deliveries if delivery[0] in known)
         return {key: self._select(condition, *key, _FEW_TWINS + 2 * count) for key, count in wanted.items()}
 
     def holding(self, digests: Sequence[bytes]) -> list[Place]:
         """The places that these messages are in now."""
-        statement = f"SELECT * FROM places WHERE {_THERE} AND digest IN ({{}})"
+        statement = f"SELECT * FROM places WHERE {_THERE} AND state != 'mirrored' AND digest IN ({{}})"
         return list(map(_place, self._database.run_for(statement, digests)))
+
+    def of(self, digests: Sequence[bytes]) -> list[Place]:
+        """Also those that they have left."""
+        return list(map(_place, self._database.run_for("SELECT * FROM places WHERE digest IN ({})", digests)))
 
     def deliveries(self, *, held: bool) -> list[tuple[Delivery, str]]:
         """Of the mail that has been read, each with its folder. Unless only the `held`, also what has lately gone."""
@@ -73,6 +77,10 @@ class Places:
 
     def in_folder(self, folder: str) -> list[Place]:
         return self._select(f"folder = ? AND {_THERE}", folder.encode(*_CODEC))
+
+    def ever_in(self, folder: str) -> list[Place]:
+        """Also what has lately left it."""
+        return self._select("folder = ?", folder.encode(*_CODEC))
 
     def outline(self, folder: str) -> Iterator[tuple[str, str, str, tuple[int, int, int]]]:
         """The key, name, state and stamp of each message that a folder should hold."""

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 _REGISTRIES = {"ac", "co", "com", "edu", "go", "gob", "gouv", "gov", "mil", "ne", "net", "or", "org"}
 _BARE = re.compile(r"[\w .,'-]*+<([\w.+=-]++@[\w.-]++)>", re.ASCII)
+_ADDRESS = re.compile(r"(?<![^\s<>,;:])[^\s<>,;:@]++@[^\s<>,;:@]++")
 _NOT_ADDRESS = re.compile(r'"(?:[^"\\]|\\.)*+"|\((?:[^()\\]|\\.)*+\)|=\?[^?\s]+\?\w\?[^?\s]*\?=')
 
 
@@ -15,6 +16,11 @@ def address(value: str) -> str:
     bare = _NOT_ADDRESS.sub(" ", value.encode("utf-8", "surrogateescape").decode("utf-8", "replace"))
     found = re.findall(r"<([^<>]*)>", bare) or [word for word in re.split(r"[\s,;]", bare) if "@" in word][:1]
     return found[-1].strip().lower() if found else ""
+
+
+def addresses(value: str) -> list[str]:
+    """Each address in a list of recipients, in lower case."""
+    return _ADDRESS.findall(_NOT_ADDRESS.sub(" ", value).lower())
 
 
 @lru_cache(maxsize=4096)

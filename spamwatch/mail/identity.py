@@ -15,6 +15,8 @@ class Identity(NamedTuple):
     sender: str  # the From header, raw
     flagged: bool  # some filter has called it spam
     forged: bool = False  # the receiving server says that it fails DMARC
+    authenticated: bool = False  # it says that it passes
+    recipients: str = ""  # the headers that name them, raw
     unrecorded: bool = False  # `filter` has judged it, and could not enter that in the ledger
     former_digest: bytes = b""  # of a long message: the digest of all of it, as ledger formats 1 and 2 had it
 

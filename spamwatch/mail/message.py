@@ -14,6 +14,7 @@ from spamwatch.mail.traces import is_flagged, without_tags
 
 # The digest names the headers that it covers, because no list of what servers and clients add is ever complete.
 _AUTHORED = ("from", "to", "cc", "reply-to", "subject", "date", "message-id")
+_RECIPIENTS = ("to", "cc", "bcc", "delivered-to")
 _MAX_UTF16 = 4 * 1024 * 1024  # a file that an editor saved, which is converted whole
 _MAX_WRAPPERS = 3
 _MESSAGE_ID = re.compile(r"<[^<>\s]+>")
@@ -64,6 +65,7 @@ def _identify(raw: bytes, contents: Contents, named: dict[str, str], subject: st
     parents = (
         _MESSAGE_ID.findall(named.get("references", ""))[-3:] + _MESSAGE_ID.findall(named.get("in-reply-to", ""))[:1]
     )
+    dmarc = results(contents.headers).get("dmarc") if "authentication-results" in named else None
     return Identity(
         digest,
         _number("".join(named["received"].split())) if "received" in named else 0,
@@ -72,7 +74,9 @@ def _identify(raw: bytes, contents: Contents, named: dict[str, str], subject: st
         tuple(map(_number, parents)),
         named.get("from", ""),
         is_flagged(contents.headers) or without_tags(subject) != subject,
-        "authentication-results" in named and results(contents.headers).get("dmarc") == "fail",
+        dmarc == "fail",
+        dmarc == "pass",
+        ",".join([named[name] for name in _RECIPIENTS if name in named]),
         UNRECORDED.lower() in named,
         former_digest,
     )

@@ -11,7 +11,7 @@ from typing import Self
 from spamwatch.config.settings import Config
 from spamwatch.errors import OutageError, SpamwatchError
 from spamwatch.ledger.ledger import FILE_NAME, Ledger
-from spamwatch.ledger.models import Model, ModelFile, SharedModel
+from spamwatch.ledger.models import Blended, Model, ModelFile, SharedModel
 from spamwatch.mailbox.locks import Claim, PlacesLock
 from spamwatch.mailbox.model import build_from_ledger
 from spamwatch.rules.names import shared_name
@@ -138,8 +138,10 @@ class OpenMailbox:
 
     def model(self) -> Model:
         """The model that judges this mailbox's mail."""
-        own = self.own_model()
-        return (own.summary.lack and self.site.model()) or own
+        own, site = self.own_model(), self.site.model()
+        if site and own.summary.lack:
+            return site
+        return Blended.of(own, site) if site and not site.summary.lack else own
 
     def has_lost_its_model(self) -> bool:
         """Whether the stored one was found missing or damaged."""

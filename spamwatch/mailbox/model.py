@@ -7,7 +7,8 @@ from statistics import median
 from spamwatch.labels import HAM, SPAM
 from spamwatch.ledger.ledger import Ledger
 from spamwatch.ledger.models import Model, ModelFile, Summary
-from spamwatch.rules.examples import in_training_order, may_train
+from spamwatch.rules.correspondents import why_known
+from spamwatch.rules.examples import in_training_order, may_train, strengths
 from spamwatch.rules.labels import IN_BULK, Act, Entry
 lazy from spamwatch.bag import Bag
 lazy from spamwatch.bayes.training import Example, train
@@ -32,6 +33,13 @@ def build_from_ledger(ledger: Ledger) -> Model:
     mark = labels.mark()  # first: a label that comes in between then leaves the model stale, not wrong
     habits = labels.habits()
     entries = [entry for entry, _ in labels.sizes() if may_train(entry, habits)]
+    # Another filter often junks the mail of someone whom the user knows.
+    by_a_filter = [entry for entry in entries if entry.label == SPAM and entry.act in (Act.FILTERED, Act.FOUND)]
+    dealings = labels.dealings(entry.sender for entry in by_a_filter)
+    wrongly = {
+        e.digest for e in by_a_filter if e.sender and why_known(dealings[e.sender], authenticated=e.authenticated)
+    }
+    entries = [entry for entry in entries if entry.digest not in wrongly]
     tokens = labels.tokens([entry.digest for entry in entries])
     return build([(e, *tokens[e.digest]) for e in in_training_order(entries) if e.digest in tokens], mark)
 
@@ -40,7 +48,8 @@ def build(examples: Sequence[tuple[Entry, bytes, int]], mark: str) -> Model:
     """Each example is an entry, its stored tokens, and the version of their tokenizer."""
 
     entries = [entry for entry, _, _ in examples]
-    trained = train([Example(Bag.from_stored(t, v), e.label == SPAM, e.is_insisted) for e, t, v in examples])
+    bags = [Bag.from_stored(tokens, tokenizer) for _, tokens, tokenizer in examples]
+    trained = train(list(map(Example, bags, [entry.label == SPAM for entry in entries], strengths(entries))))
     spam = sum(entry.label == SPAM for entry in entries)
     summary = Summary(
         mark,
@@ -51,6 +60,7 @@ def build(examples: Sequence[tuple[Entry, bytes, int]], mark: str) -> Model:
         _misplaced(entries, trained.held_out.tolist()),
         trained.weights.slots,
         trained.weights.pooled,
+        max((entry.time for entry in entries if entry.is_correction and entry.label == SPAM), default=0),
     )
     return Model(summary, trained.weights.table.astype("<u8", copy=False).tobytes())
 

@@ -17,6 +17,8 @@ from spamwatch.mailbox.learn.imports import Imports, import_sources
 from spamwatch.mailbox.learn.teacher import Learnt
 from spamwatch.mailbox.mailbox import Mailbox, OpenMailbox
 from spamwatch.mailbox.model import update_model
+from spamwatch.rules.correspondents import with_sender
+from spamwatch.rules.roles import Role
 from spamwatch.stores.imports import named_sources
 
 _NAMED = 5  # of the misplaced messages
@@ -112,10 +114,12 @@ def _renew_tokens(box: OpenMailbox) -> None:
     for batch in read_folders(box.store, unread):
         Tracker(box).arrive(batch.folder, batch.found)
         readings = {digests[batch.folder.name, sighting.name]: reading for sighting, reading in batch.found}
+        is_account = box.store.inbox.role is Role.INBOX
+        read_on = {digests[batch.folder.name, at.name]: at.read_on * is_account for at, _ in batch.found}
         with ledger.transaction():
             for digest, entry in ledger.labels.of(list(readings)).items():
                 tokens = readings[digest].tokens_as(entry.label) if entry.is_label else readings[digest].tokens
-                ledger.labels.write([(entry, tokens)])
+                ledger.labels.write([(with_sender(entry, readings[digest].identity, entry, read_on[digest]), tokens)])
             ledger.labels.note_change()
     with ledger.transaction():
         ledger.labels.facts["tokenizer"] = TOKENIZER

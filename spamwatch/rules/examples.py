@@ -1,22 +1,26 @@
 """Which messages the model learns from, and which give way to keep the ledger bounded."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, islice, zip_longest
 from typing import NamedTuple
 
-from spamwatch.labels import HAM, MINIMUM, SPAM
-from spamwatch.rules.labels import Act, Entry
+from spamwatch.labels import HAM, MINIMUM, SPAM, Strength
+from spamwatch.rules.correspondents import SEVERAL
+from spamwatch.rules.labels import UNREAD, Act, Entry
+from spamwatch.rules.places import DAY, Place
 
 MAX_EXAMPLES = 5000  # of each label
 MAX_VERDICTS = 1200  # of each side
 BYTES_PER_EXAMPLE = 3300  # on average, so that long mail cannot outgrow memory
 SCARCE_HAM = 50
+_SLACK = 1.05  # choosing what to drop reads all tokens, so it is not done for every new example
 
 
 class Habits(NamedTuple):
     """What the user has done so far."""
 
-    labelled: Mapping[str, int]  # by label; counted as far as SCARCE_HAM
+    labelled: Mapping[str, int]  # by label, another filter's spam included; counted as far as SCARCE_HAM
     last_correction: float
 
 
@@ -26,13 +30,13 @@ def lives_on_verdicts(labelled: Mapping[str, int]) -> bool:
 
 
 def may_train(entry: Entry, habits: Habits) -> bool:
-    """The user's labels and, with care, some of our own verdicts.
+    """The user's labels, another filter's spam and, with care, some of our own verdicts.
 
     A model that feeds on its own verdicts decays. So a verdict counts only if the user has corrected something since,
     which shows that they look, and only if it was sure, or is ham while ham labels are scarce.
     """
     if entry.act is not Act.VERDICT:
-        return entry.is_label
+        return entry.is_label or entry.act is Act.FILTERED
     if entry.label == HAM and lives_on_verdicts(habits.labelled):
         return True
     is_needed = entry.label == HAM and habits.labelled[HAM] < SCARCE_HAM
@@ -44,15 +48,49 @@ def in_training_order(entries: Iterable[Entry]) -> list[Entry]:
     return sorted(entries, key=lambda entry: (entry.time if entry.is_insisted else 0, entry.digest))
 
 
-def surplus(sized: Sequence[tuple[Entry, int]]) -> list[bytes]:
-    """Of entries with so many bytes of tokens, the digests of those that must drop them: corrections go last."""
-    counts: Counter[tuple[str, int]] = Counter()
-    sizes: Counter[tuple[str, int]] = Counter()
-    dropped = []
-    for entry, size in sorted(sized, key=lambda pair: (pair[0].is_correction, pair[0].time))[::-1]:
-        room = MAX_EXAMPLES if entry.is_label else MAX_VERDICTS if entry.act is Act.VERDICT else 0
-        counts[entry.label, room] += 1
-        sizes[entry.label, room] += size
-        if counts[entry.label, room] > room or sizes[entry.label, room] > room * BYTES_PER_EXAMPLE:
-            dropped.append(entry.digest)
-    return dropped
+def strengths(entries: Sequence[Entry]) -> list[Strength]:
+    """Unread mail in the inbox may be spam that was never tidied away. Newsletters differ from that by coming again."""
+    letters_from = Counter(entry.sender for entry in entries if entry.label == HAM and entry.sender)
+
+    def strength(entry: Entry) -> Strength:
+        if entry.is_insisted:
+            return Strength.INSISTED
+        if entry.act not in (Act.VERDICT, Act.FILTERED, Act.FOUND):
+            return Strength.USUAL
+        if entry.label == HAM and entry.read_on == UNREAD and letters_from[entry.sender] < SEVERAL:
+            return Strength.SUSPECT
+        return Strength.USUAL if entry.act is Act.VERDICT and not entry.read_on else Strength.DOUBTFUL
+
+    return list(map(strength, entries))
+
+
+def pools(sized: Sequence[tuple[Entry, int]]) -> Iterator[tuple[list[tuple[Entry, int]], int]]:
+    """Each group of entries that has too many tokens, newest first and with their sizes, and how many may stay."""
+    groups = defaultdict(list)
+    for entry, size in sorted(sized, key=lambda pair: -pair[0].time):
+        is_spent = entry.act in (Act.WITHDRAWN, Act.FORGOTTEN)
+        room = 0 if is_spent else MAX_VERDICTS if entry.act is Act.VERDICT else MAX_EXAMPLES
+        groups[entry.label, room].append((entry, size))
+    for (_, room), group in groups.items():
+        if len(group) > room * _SLACK or sum(size for _, size in group) > room * BYTES_PER_EXAMPLE * _SLACK:
+            yield group, room
+
+
+def surplus(group: Sequence[tuple[Entry, int]], repetitions: Sequence[float], room: int) -> list[bytes]:
+    """The digests of those that must drop their tokens: the most repetitive first, and corrections last."""
+    ranked = sorted(zip(group, repetitions, strict=True), key=lambda row: (not row[0][0].is_correction, row[1]))
+    sizes = accumulate(size for (_, size), _ in ranked)
+    return [
+        entry.digest
+        for count, (((entry, _), _), size) in enumerate(zip(ranked, sizes, strict=True))
+        if count >= room or size > room * BYTES_PER_EXAMPLE
+    ]
+
+
+def worth_fetching(places: Iterable[Place], room: int) -> set[Place]:
+    """A sample of old mail across folders, years and sizes, so that no flood of one kind crowds out the rest."""
+    kinds = defaultdict(list)
+    for place in sorted(places, key=lambda place: (place.stamp.date, place.name), reverse=True):
+        kinds[place.folder, place.stamp.date // (365 * DAY), place.stamp.size.bit_length()].append(place)
+    in_turn = (place for turn in zip_longest(*kinds.values()) for place in turn if place)
+    return set(islice(in_turn, max(0, room)))

@@ -3,7 +3,7 @@
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from spamwatch.labels import HAM, SPAM, Label
+from spamwatch.labels import HAM, SPAM, UNSURE, Label, Verdict
 
 
 class Act(StrEnum):
@@ -34,6 +34,7 @@ RANKS = frozendict(
         Act.FORGOTTEN: 6,
     }
 )
+UNREAD = -1
 IN_BULK = (Act.FOUND, Act.GUESSED, Act.BULK)  # labels that may be slips
 BY_USER = (*IN_BULK, Act.SINGLED, Act.MOVED, Act.MARKED)
 
@@ -49,6 +50,10 @@ class Entry(NamedTuple):
     sure: bool = False  # a verdict far from the cut
     marked: bool = False  # called spam before delivery, so Sieve will put it in Junk
     prior: Act = Act.VERDICT  # that this act replaced
+    unsure: bool = False  # the verdict was
+    sender: int = 0  # see `correspondents.sender_of`
+    authenticated: bool = False
+    read_on: int = 0  # the day of its date if it was read and kept; UNREAD; or 0 where nothing tells
 
     @property
     def is_label(self) -> bool:
@@ -96,11 +101,13 @@ def _mends_a_swapped_import(old: Entry | None, lesson: Lesson) -> bool:
 
 
 def with_verdict(
-    digest: bytes, old: Entry | None, label: Label, now: float, *, sure: bool = False, marked: bool = False
+    digest: bytes, old: Entry | None, verdict: Verdict, now: float, *, sure: bool = False, marked: bool = False
 ) -> Entry | None:
     """The entry after a verdict of ours, or None if the old one stands."""
+    label: Label = SPAM if verdict == SPAM else HAM
     if old is None or (may_replace(old, Act.VERDICT) and old.label != label):
-        return Entry(digest, label, Act.VERDICT, label, now, sure, marked or bool(old and old.marked))
+        marked |= bool(old and old.marked)
+        return Entry(digest, label, Act.VERDICT, label, now, sure, marked, unsure=verdict == UNSURE)
     return old._replace(marked=True) if marked and not old.marked else None
 
 
@@ -129,3 +136,21 @@ def outranks(there: Entry, coming: Entry) -> bool:
     if there.act in (Act.VERDICT, Act.WITHDRAWN):
         return False
     return (RANKS[there.act], there.is_correction) >= (RANKS[coming.act], coming.is_correction)
+
+
+_HOW = {
+    Act.VERDICT: "it has only spamwatch's own verdict, and no label of yours",
+    Act.FILTERED: "as an example of spam, since another filter put it in Junk; your other mail can outvote it",
+    Act.FOUND: "as {}, since it lay there when spamwatch first looked; your other mail can outvote it",
+    Act.GUESSED: "as {}, since you moved it to a folder that looks like an archive",
+    Act.BULK: "as {}, since you imported, copied or archived it; your other mail can outvote it",
+    Act.WITHDRAWN: "not any more, since you gave its folder another role",
+    Act.SINGLED: "as {}, since you gave it that label by itself",
+    Act.MOVED: "as {}, since you moved it",
+    Act.MARKED: "as {}, since you marked it",
+    Act.FORGOTTEN: "not any more, since you had it forgotten",
+}
+
+
+def how_learnt(entry: Entry | None) -> str:
+    return _HOW[entry.act].format(entry.label) if entry else "not at all"

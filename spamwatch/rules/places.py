@@ -3,6 +3,8 @@
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
+from spamwatch.rules.labels import UNREAD
+
 SECOND = 10**9
 DAY = 86400 * SECOND
 
@@ -15,6 +17,11 @@ class Stamp(NamedTuple):
     size: int
     date: int
     inode: int  # 0 in a store that has none
+
+    @property
+    def roughly(self) -> tuple[int, int]:
+        """What stays when a server copies a message."""
+        return self.size, self.date // SECOND
 
     def is_same_file(self, other: Stamp) -> bool:
         return self.inode == other.inode != 0
@@ -38,6 +45,12 @@ class Sighting(NamedTuple):
     seen: bool = False  # read, answered or starred
     by: By = By.UNKNOWN
     written: int = 0  # when this copy was made, where the store can tell
+    has_our_keyword: bool = False  # some spamwatch has junked it
+
+    @property
+    def read_on(self) -> int:
+        """For its `Entry`."""
+        return max(1, self.stamp.date // DAY) if self.seen else UNREAD
 
 
 class State(StrEnum):
@@ -45,6 +58,7 @@ class State(StrEnum):
 
     UNFETCHED = auto()  # there, and we have yet to read it
     SPARED = auto()  # there, and not worth a download
+    MIRRORED = auto()  # in All Mail, and not known to be only there
     PRESENT = auto()
     COPY = auto()  # there, and the second half of a move if its original ever leaves
     MAYBE_COPY = auto()  # the same, but only if that is soon: a server's rule or a restore may have put it there

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from spamwatch.labels import HAM, SPAM, Label
+from spamwatch.labels import HAM, SPAM, UNSURE, Label, Verdict
 
 
 class Role(StrEnum):
@@ -13,7 +13,7 @@ class Role(StrEnum):
     DROP = auto()  # an inbox that everything leaves
     HAM = auto()  # whatever is put there is ham
     SPAM = auto()
-    UNSURE = auto()
+    UNSURE = auto()  # also in a mail account
     # Mail accounts, in which servers and other filters put mail too
     INBOX = auto()
     ARCHIVE = auto()
@@ -21,6 +21,7 @@ class Role(StrEnum):
     TRASH = auto()
     SENT = auto()
     DRAFTS = auto()
+    ALL = auto()  # Gmail's All Mail: the archive of what is in no other folder
     IGNORE = auto()  # not looked at
     UNCLEAR = auto()  # followed, but teaches nothing
 
@@ -61,7 +62,10 @@ class Folder(NamedTuple):
         return _SIDES.get(self.role)
 
 
-_SIDES: dict[Role, Label] = {Role.INBOX: HAM, Role.HAM: HAM, Role.ARCHIVE: HAM, Role.JUNK: SPAM, Role.SPAM: SPAM}
+_SIDES: dict[Role, Label] = {
+    **dict.fromkeys((Role.INBOX, Role.HAM, Role.ARCHIVE, Role.ALL), HAM),
+    **dict.fromkeys((Role.JUNK, Role.SPAM), SPAM),
+}
 
 # Of several Junk folders, spam moves to the one that comes first here.
 _USUAL_NAMES = {
@@ -79,7 +83,7 @@ _USUAL_NAMES = {
     "rascunhos, concepten, черновики, 草稿, 草稿箱, 下書き, 임시보관함",
     Role.ARCHIVE: "archive, archives, archived, archiv, archivo, archivio, arquivo, archief, архив, 归档, 存档, 封存, "
     "アーカイブ, 보관함",
-    Role.IGNORE: "all mail",
+    Role.ALL: "all mail",
 }
 _ROLES = {name: role for role, names in _USUAL_NAMES.items() for name in names.split(", ")}
 _RANKS = {name: rank for rank, name in enumerate(_ROLES)}
@@ -112,6 +116,8 @@ def role_of(title: str, named: Named, marked: Role | None = None) -> tuple[Role,
         top = next((None if role is Role.JUNK else role for role in lower if role and role is not Role.ARCHIVE), top)
     elif top is Role.JUNK and _NOT_JUNK.search("/".join(path[1:])):
         top = None
+    elif top is Role.ALL and lower:
+        top = Role.IGNORE
     return (top, Basis.NAME) if top else (Role.UNCLEAR, Basis.UNSAMPLED)
 
 
@@ -136,10 +142,18 @@ def is_out_of_place(folder: Folder, label: Label) -> bool:
     return folder.side != label and folder.role not in (Role.SENT, Role.DRAFTS, Role.TRASH if label == SPAM else None)
 
 
-def junk_folder(folders: Sequence[Folder], named: Named) -> Folder | None:
-    """The folder that spam moves to, if it exists."""
-    junk = {path_of(folder.title): folder for folder in folders if folder.role is Role.JUNK}
-    if names := named.get(Role.JUNK):
+def title_for(verdict: Verdict, named: Named) -> str:
+    """In a mail account: the title of the folder to make for mail with this verdict, or nothing if it stays."""
+    if verdict == SPAM:
+        return next(iter(named.get(Role.JUNK, ())), "Junk")
+    return next(iter(named.get(Role.UNSURE, ())), "") if verdict == UNSURE else ""
+
+
+def folder_for(verdict: Verdict, folders: Sequence[Folder], named: Named) -> Folder | None:
+    """The folder that spam or unsure mail moves to, if it exists."""
+    role = Role.JUNK if verdict == SPAM else Role.UNSURE
+    junk = {path_of(folder.title): folder for folder in folders if folder.role is role}
+    if names := named.get(role):
         return junk.get(path_of(names[0]))
     tops = [path for path, folder in junk.items() if len(path) == 1 or folder.basis is Basis.SERVER]
     ranked = sorted(tops, key=lambda path: (junk[path].basis is not Basis.SERVER, len(path), _RANKS.get(path[0], 0)))

@@ -1,4 +1,7 @@
-"""From a score to a verdict. The user's own label comes first, then the sender lists, then replies, then the model."""
+"""From a score to a verdict.
+
+The user's own label comes first, then the sender lists, then replies, then correspondents, and then the model.
+"""
 
 from math import inf
 from typing import NamedTuple
@@ -26,19 +29,24 @@ class Judgement(NamedTuple):
     reason: str
     sure: bool = False
     spared: bool = False  # it was kept for the user's sake, so it is no example of ham
+    is_in_doubt: bool = False  # it is unsure by its score alone
 
 
 def with_caution(cut: float, caution: float) -> float:
     return max(0.1, cut + _CAUTION_STEP * caution)
 
 
-def judge(identity: Identity, score: float, policy: Policy, entry: Entry | None, *, is_reply: bool | None) -> Judgement:
-    """`is_reply` is None where that cannot be known."""
+def judge(
+    identity: Identity, score: float, policy: Policy, entry: Entry | None, *, is_reply: bool | None, known: str = ""
+) -> Judgement:
+    """`is_reply` is None where that cannot be known. `known` says why the sender is a correspondent, if they are."""
     cut = policy.cut
     if ruling := _ruling(identity, policy, entry, bool(is_reply)):
         label, reason = ruling
         score = max(score, cut if cut < inf else _NOMINAL_CUT) if label == SPAM else min(score, 0.0)
         return Judgement(label, score, reason)
+    if known and score > 0:
+        return Judgement(HAM, 0.0, known, spared=True)
     if policy.lack:
         return Judgement(UNSURE, score, f"too little training: it needs {policy.lack}")
     if score >= cut and is_reply is None:
@@ -46,7 +54,7 @@ def judge(identity: Identity, score: float, policy: Policy, entry: Entry | None,
     if score >= cut:
         return Judgement(SPAM, score, "its score reaches the cut", score > cut + _SURE)
     if score > 0:
-        return Judgement(UNSURE, score, "its score leans to spam, but is below the cut")
+        return Judgement(UNSURE, score, "its score leans to spam, but is below the cut", is_in_doubt=True)
     return Judgement(HAM, score, "its score leans to ham", score < -_SURE)
 
 

@@ -65,7 +65,7 @@ class Commands:
 
     def _check(self, request: Request, box: OpenMailbox | None, name: str, send: Callable[[bytes], None]) -> None:
         result = check(request.message, self._host.site, box)
-        _, reading, (verdict, score, *_), _ = result.judged
+        _, reading, (verdict, score, *_), *_ = result.judged
         if self._for_filter and (not box or reading.limit or request.message.startswith(UTF16_MARKS)):
             raise RefusalError("EX_TEMPFAIL", "do it yourself")
         if box and verdict == SPAM:

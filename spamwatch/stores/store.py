@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from spamwatch.errors import SpamwatchError, UnreadableError, describe
 from spamwatch.labels import Verdict
-from spamwatch.rules.places import Sighting, Stamp
+from spamwatch.rules.places import Place, Sighting, Stamp
 from spamwatch.rules.roles import Basis, Folder, Role
 
 
@@ -50,6 +50,13 @@ def failure(error: Exception) -> Skipped:
 class Fetched(NamedTuple):
     sighting: Sighting
     data: bytes
+
+
+class Known(NamedTuple):
+    """What the ledger knows of Junk."""
+
+    horizon: str
+    places: list[Place]  # those that have lately gone included
 
 
 class Store:
@@ -103,6 +110,18 @@ class Store:
         """The present name for each key of these, if it is still there."""
         return {self.key(name): name for name in self.stamps(folder, names)}
 
+    def read_among(self, folder: str, names: Sequence[str]) -> set[str]:
+        """The keys of those that have been read, answered or starred by now."""
+        return set()
+
+    def moved_in(self, sightings: Sequence[Sighting], junk: str, known: Callable[[], Known]) -> set[str]:
+        """Of new mail in the inbox, the names of those that seem to have come from Junk without our seeing it."""
+        return set()
+
+    def horizon(self, folder: str) -> str:
+        """If the store numbers mail as it comes, the name that the next to come to a folder will get."""
+        return ""
+
     def version(self, folder: str) -> str:
         """A text that changes whenever a message comes or leaves, or nothing while that cannot be promised."""
         return ""
@@ -120,11 +139,18 @@ class Store:
         return {}
 
     def move(
-        self, source: str, sightings: Sequence[Sighting], target: str, is_taken: Callable[[str], bool]
+        self,
+        source: str,
+        sightings: Sequence[Sighting],
+        target: str,
+        is_taken: Callable[[str], bool],
+        *,
+        is_junking: bool = False,
     ) -> Iterator[tuple[str, Stamp] | Skipped | None]:
         """Move messages, unless they have changed, and give the new name and stamp of each if known.
 
         A crash leaves a message in the source, in the target, or whole in both. `is_taken` tells keys to avoid.
+        `is_junking` says that it is for our verdict, which other installations must be able to tell.
         """
         return iter(())
 
@@ -136,3 +162,6 @@ class Store:
 
     def finish_move(self, source: str, name: str, target: str, new_name: str) -> None:
         """After a crash, remove a message from the source if the target holds its finished copy."""
+
+    def abandon_move(self, source: str, name: str) -> None:
+        """After a crash, undo whatever was done to a message that never left."""

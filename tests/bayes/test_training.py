@@ -11,6 +11,7 @@ from spamwatch.bayes.metrics import Outcome
 from spamwatch.bayes.model import Weights
 from spamwatch.bayes.numbering import number_tokens
 from spamwatch.bayes.training import Example, train
+from spamwatch.labels import Strength
 from spamwatch.mail.message import parse
 from spamwatch.mail.tokens import tokenize
 
@@ -49,7 +50,7 @@ def test_wrong_labels_do_little_harm_and_are_found():
 def test_a_correction_carries_over_to_near_copies_alone(is_spam):
     chance = random.Random(2)
     odd = message(chance, not is_spam)
-    trained = train([*examples(chance, 300), Example(odd, is_spam, insisted=True)])
+    trained = train([*examples(chance, 300), Example(odd, is_spam, Strength.INSISTED)])
     near_copy = bag(np.concatenate([odd.tokens[8:], message(chance, not is_spam).tokens[:8]]))
     assert (trained.weights.score([near_copy])[0] >= trained.cut) == is_spam
     others = trained.weights.score([message(chance, False) for _ in range(100)])
@@ -58,7 +59,7 @@ def test_a_correction_carries_over_to_near_copies_alone(is_spam):
 
 def test_the_cut_rises_as_ham_gets_scarce_or_spammy():
     def cut(ham, spam, score=-4):
-        return choose_cut(np.full(ham, score), np.full(spam, 4))
+        return choose_cut(np.full(ham, score), np.ones(ham), np.ones(spam))
 
     assert cut(19, 500) == cut(500, 9) == inf
     assert cut(2000, 2000) < cut(100, 100) < cut(25, 25) < cut(25, 500)

@@ -2,13 +2,15 @@
 
 usage: accuracy.py PART CORPUS...
 
-PART is `feedback`, `young`, `small`, `cold`, `copies` or `misplaced`. A CORPUS is a folder with ham/ and spam/, or with
-an index.tsv (label, tab, path) in order of arrival. docs/figures.md describes each part.
+PART is `lives`, `feedback`, `young`, `small`, `cold`, `copies` or `misplaced`. A CORPUS is a folder with ham/ and
+spam/, or with an index.tsv (label, tab, path) in order of arrival.
+docs/figures.md describes each part.
 """
 
 import json
 import random
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -101,6 +103,46 @@ def feedback(mail, fresh):
             row(f"{title}: {kind.__name__}", errors(results))
 
 
+def lives(mail, fresh):
+    """Eight weeks in a Maildir behind another filter, played by bogofilter, which junks the easiest spam."""
+    ham, spam = ([path for label, path in mail if label == side] for side in OTHER)
+    provider, old = Bogofilter(fresh()), min(1000, len(ham) - 1100)
+    provider.learn([("ham", path) for path in ham[-300:]] + [("spam", path) for path in spam[-300:]])
+
+    def spammiest(paths, share):
+        return {path for _, path in sorted(zip(provider.judge(paths), paths, strict=True))[-int(share * len(paths)) :]}
+
+    users = {
+        "deletes missed spam": (".Trash", 0.01, 0),
+        "drags it to Junk": (".Junk", 0.01, 0),
+        "deletes it, and half the good mail unread": (".Trash", 0.01, 0.5),
+        "deletes it, and a fifth of Junk is good": (".Trash", 0.1125, 0),
+    }
+    for title, (missed_spam_goes_to, wrongly_junked, deleted_unread) in users.items():
+        junked = spammiest(ham[old : old + 800], wrongly_junked) | spammiest(spam[30:510], 0.75)
+        root, chance, results = fresh(), random.Random(1), {"ham": [], "spam": []}
+        for folder in ("", ".Junk", ".Trash"):
+            for part in ("cur", "new", "tmp"):
+                (root / "mail" / folder / part).mkdir(parents=True)
+        for path in ham[:old] + spam[:30]:
+            shutil.copyfile(path, root / "mail/cur" / f"{path.name}:2,S")
+        home = Home(root / "home", "--maildir", root / "mail")
+        for week in range(8):
+            arrived = {"ham": ham[old + 100 * week :][:100], "spam": spam[30 + 60 * week :][:60]}
+            for path in arrived["ham"] + arrived["spam"]:
+                shutil.copyfile(path, root / "mail" / (".Junk/new" if path in junked else "new") / path.name)
+            home.output("run", "--once")
+            for label, paths in arrived.items():
+                for left in (root / "mail/new" / path.name for path in paths if path not in junked):
+                    results[label].append(not left.exists())
+                    if left.exists() and label == "ham" and chance.random() < deleted_unread:
+                        left.unlink()
+                    elif left.exists():
+                        left.rename(root / "mail" / (missed_spam_goes_to * (label == "spam")) / f"cur/{left.name}:2,S")
+        counts = [number for label in ("spam", "ham") for number in (sum(results[label]), len(results[label]))]
+        row(title, "caught {} of {}, junked {} of {}".format(*counts))
+
+
 def young(mail, fresh):
     for kind in (Ours, Bogofilter):
         results = []
@@ -176,7 +218,7 @@ def misplaced(mail, fresh):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (feedback, young, small, cold, copies, misplaced)}
+    parts = {part.__name__: part for part in (lives, feedback, young, small, cold, copies, misplaced)}
     if len(sys.argv) < 3 or sys.argv[1] not in parts:
         sys.exit(__doc__)
     for corpus in sys.argv[2:]:

@@ -22,6 +22,9 @@ def act(ledger, chance):
     labels, some = ledger.labels, chance.sample(DIGESTS, chance.choice([1, 4]))
     label, when = chance.choice(["ham", "spam"]), START + chance.randrange(90 * 86400)
     entries = [Entry(d, label, chance.choice(list(Act)), "ham", when + d[0], chance.random() < 0.5) for d in some]
+    entries = [
+        e._replace(sender=e.digest[0] % 3, read_on=chance.randrange(-1, 4), authenticated=e.sure) for e in entries
+    ]
     kind = chance.choice(["verdict", "correction"])
     events = [Event(when, kind, digest, "caf\udce9", label, chance.random(), "why?") for digest in some]
     if (choice := chance.randrange(10)) == 9:
@@ -30,7 +33,7 @@ def act(ledger, chance):
         [
             *[lambda: labels.write([(entry, chance.randbytes(chance.choice([0, 8]))) for entry in entries], 1)] * 3,
             lambda: labels.update(entries),
-            lambda: labels.add_sent(digest[0] << 48 for digest in some),
+            lambda: labels.add_sent({digest[0] << 48: when for digest in some}),
             lambda: labels.facts.__setitem__("change", str(when)),
             *[lambda: ledger.history.add(events)] * 2,
             lambda: ledger.history.remove_corrections(some[0], when),
@@ -42,7 +45,13 @@ def everything(ledger):
     labels, past = ledger.labels, ledger.history
     return (
         (labels.of(DIGESTS), labels.tokens(DIGESTS), labels.sizes(0), labels.totals(), labels.count(), labels.habits()),
-        (labels.mark(), sorted(labels.with_old_tokens()), sorted(labels.sent())),
+        (
+            labels.dealings([1, 2]),
+            sorted(labels.passed()),
+            labels.mark(),
+            sorted(labels.with_old_tokens()),
+            sorted(labels.sent()),
+        ),
         (labels.sent_among([1 << 48, 2 << 48]), sorted(labels.expired(START + 60 * 86400))),
         (past.all(), past.latest("correction"), past.last_verdict(DIGESTS[0]), sorted(past.by_quarter_hour(START))),
         list(past.verdicts(["ham", "spam"], START, near=0.5, unlabelled=True)),
@@ -72,13 +81,13 @@ def test_a_transaction_that_loses_its_connection_leaves_nothing(tmp_path, databa
     ledger = Ledger(tmp_path, writable=True, shared=SharedTables(Postgres(database), "ann"))
     others = "pid != pg_backend_pid() AND datname = current_database()"
     with pytest.raises(Exception, match="database is away"), ledger.transaction():
-        ledger.labels.add_sent([1])
-        assert ledger.labels.sent() == [1]
+        ledger.labels.add_sent({1: 0})
+        assert ledger.labels.sent() == {1: 0}
         sql(database, f"SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE {others}")
         with pytest.raises(Exception, match="database is away"):
             ledger.labels.sent()
-        ledger.labels.add_sent([3])
-    assert ledger.labels.sent() == []
+        ledger.labels.add_sent({3: 0})
+    assert ledger.labels.sent() == {}
     sql(database, f"SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE {others}")
     assert abs(ledger.labels.now() - time.time()) < 3600  # an idle one is replaced unnoticed
 

@@ -27,11 +27,13 @@ def twin(folder, state="gone", via="client", ago=0, stamp=ORIGINAL, target=""):
     return Place(folder, "old", "old", State(state), Via(via), stamp, when, b"d", 1, left=when, target=target)
 
 
-def arrival(folder, *twins, stamp=ORIGINAL, route=1, flagged=False, by=None, seen=False, written=0, **facts):
+def arrival(
+    folder, *twins, stamp=ORIGINAL, route=1, flagged=False, by=None, seen=False, written=0, keyword=False, **facts
+):
     """Unless told, a file that was written just now is a server's, and an older one a client's."""
     is_plain = folder in ("drop", "ham", "spam")
     by = by or (By.UNKNOWN if is_plain else By.SERVER if stamp == WRITTEN_NOW else By.CLIENT)
-    sighting = Sighting("old" if "old" in facts else "new", "new", stamp, NOW, seen, by, written)
+    sighting = Sighting("old" if "old" in facts else "new", "new", stamp, NOW, seen, by, written, keyword)
     return Arrival(
         sighting, Identity(b"d", route, 2, 2, (), "", flagged), FOLDERS[folder], NOW, FOLDERS, twins=twins, **facts
     )
@@ -158,6 +160,8 @@ def test_when_a_copy_becomes_a_move(twins, finished):
 VETOES = {
     "restored": arrival("junk", LEFT_JUNK, twin("inbox"), old=LEFT_JUNK, stamp=WRITTEN_NOW),
     "maybe_rescued": arrival("inbox", twin("junk", ago=HOUR), stamp=WRITTEN_NOW),
+    "moved_in": arrival("inbox", may_be_from_junk=True),
+    "junked_elsewhere": arrival("junk", twin("inbox", via="delivery"), keyword=True),
     "own_verdict": arrival("spam", entry=VERDICT),
     "folder_renamed": arrival("archive", twin("renamed junk")),
     "deleted": arrival("trash", twin("junk")),

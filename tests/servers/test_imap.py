@@ -100,7 +100,7 @@ def test_spam_moves_as_it_is_and_moves_teach(account, user):
     daemon.wait_for("-> Junk/")
     [junked] = (one for one in user.listing("Junk", "INTERNALDATE").values() if one["raw"] == spam)
     assert (set(junked[b"FLAGS"]) - {b"\\Recent"}, junked[b"INTERNALDATE"]) == (
-        {b"Work"},
+        {b"Work", b"spamwatch-junked"},
         datetime(2026, 5, 4, 3, 2, 1),
     )
     assert spam not in user.contents("INBOX")

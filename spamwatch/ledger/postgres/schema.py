@@ -16,10 +16,13 @@ CREATE TABLE facts ({_OWNER}, name text, value text, PRIMARY KEY (mailbox, name)
 CREATE TABLE messages (
     {_OWNER}, id bigint GENERATED ALWAYS AS IDENTITY, time float8 NOT NULL, sure smallint NOT NULL,
     marked smallint NOT NULL, tokenizer integer NOT NULL, size integer NOT NULL, digest bytea, label text NOT NULL,
-    act text NOT NULL, first_label text NOT NULL, prior text NOT NULL, PRIMARY KEY (mailbox, digest));
+    act text NOT NULL, first_label text NOT NULL, prior text NOT NULL, unsure smallint NOT NULL DEFAULT 0,
+    sender bigint NOT NULL DEFAULT 0, authenticated smallint NOT NULL DEFAULT 0, read_on integer NOT NULL DEFAULT 0,
+    PRIMARY KEY (mailbox, digest));
+CREATE INDEX ON messages (mailbox, sender) WHERE sender != 0;
 CREATE TABLE tokens ({_OWNER}, id bigint, hashes bytea NOT NULL, PRIMARY KEY (mailbox, id));
 ALTER TABLE tokens ALTER hashes SET STORAGE EXTERNAL;
-CREATE TABLE sent ({_OWNER}, message_id bigint, PRIMARY KEY (mailbox, message_id));
+CREATE TABLE sent ({_OWNER}, mark bigint, time float8 NOT NULL DEFAULT 0, PRIMARY KEY (mailbox, mark));
 CREATE TABLE history (
     {_OWNER}, id bigint GENERATED ALWAYS AS IDENTITY, time float8 NOT NULL, score float8, kind text NOT NULL,
     digest bytea NOT NULL, name bytea NOT NULL, label text NOT NULL, reason text NOT NULL, PRIMARY KEY (mailbox, id));
@@ -42,7 +45,13 @@ NEW = [*_TABLES.split(";"), _LOCK]
 # Each step spells out what it makes, since the tables above will have moved on.
 _FROM_2 = """
 ALTER TABLE messages RENAME origin TO act;
+ALTER TABLE messages ADD unsure smallint NOT NULL DEFAULT 0, ADD sender bigint NOT NULL DEFAULT 0,
+    ADD authenticated smallint NOT NULL DEFAULT 0, ADD read_on integer NOT NULL DEFAULT 0;
 UPDATE messages SET act = CASE act WHEN 'placed' THEN 'bulk' WHEN 'corrected' THEN 'moved' ELSE act END,
-    prior = CASE prior WHEN 'placed' THEN 'bulk' WHEN 'corrected' THEN 'moved' ELSE prior END
+    prior = CASE prior WHEN 'placed' THEN 'bulk' WHEN 'corrected' THEN 'moved' ELSE prior END,
+    unsure = (act = 'verdict' AND label = 'ham' AND sure = 0)::integer;
+CREATE INDEX ON messages (mailbox, sender) WHERE sender != 0;
+ALTER TABLE sent RENAME message_id TO mark;
+ALTER TABLE sent ADD time float8 NOT NULL DEFAULT 0
 """
 STEPS = {2: _FROM_2.split(";")}

@@ -55,6 +55,17 @@ _FROM_2 = """
 ALTER TABLE messages RENAME origin TO act;
 UPDATE messages SET act = CASE act WHEN 'placed' THEN 'bulk' WHEN 'corrected' THEN 'moved' ELSE act END,
     prior = CASE prior WHEN 'placed' THEN 'bulk' WHEN 'corrected' THEN 'moved' ELSE prior END;
+ALTER TABLE messages ADD COLUMN unsure INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE messages ADD COLUMN sender INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE messages ADD COLUMN authenticated INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE messages ADD COLUMN read_on INTEGER NOT NULL DEFAULT 0;
+UPDATE messages SET unsure = 1 WHERE act = 'verdict' AND label = 'ham' AND NOT sure;
+CREATE INDEX messages_by_sender ON messages (sender) WHERE sender != 0;
+ALTER TABLE sent RENAME message_id TO mark;
+ALTER TABLE sent ADD COLUMN time REAL NOT NULL DEFAULT 0;
+ALTER TABLE folders ADD COLUMN horizon TEXT NOT NULL DEFAULT '';
+UPDATE places SET state = 'unfetched', via = 'set_up'
+    WHERE state = 'present' AND folder IN (SELECT name FROM folders WHERE role = 'sent');
 UPDATE places SET via = 'junk' WHERE via = 'rescue';
 CREATE TABLE wishes (
     digest BLOB PRIMARY KEY, label TEXT NOT NULL, time REAL NOT NULL, name BLOB NOT NULL, tokens BLOB NOT NULL,

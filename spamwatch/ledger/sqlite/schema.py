@@ -11,9 +11,12 @@ SHAREABLE = {
         id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, label TEXT NOT NULL, act TEXT NOT NULL,
         first_label TEXT NOT NULL, time REAL NOT NULL, sure INTEGER NOT NULL DEFAULT 0,
         marked INTEGER NOT NULL DEFAULT 0, tokenizer INTEGER NOT NULL, size INTEGER NOT NULL,
-        prior TEXT NOT NULL DEFAULT 'verdict')""",
+        prior TEXT NOT NULL DEFAULT 'verdict', unsure INTEGER NOT NULL DEFAULT 0, sender INTEGER NOT NULL DEFAULT 0,
+        authenticated INTEGER NOT NULL DEFAULT 0, read_on INTEGER NOT NULL DEFAULT 0);
+        CREATE INDEX messages_by_sender ON messages (sender) WHERE sender != 0""",
     "tokens": "CREATE TABLE tokens (id INTEGER PRIMARY KEY, hashes BLOB NOT NULL)",
-    "sent": "CREATE TABLE sent (message_id INTEGER PRIMARY KEY)",  # hashes
+    # See `marks_of_sent`.
+    "sent": "CREATE TABLE sent (mark INTEGER PRIMARY KEY, time REAL NOT NULL DEFAULT 0)",
     # See `Event`.
     "history": """CREATE TABLE history (
         id INTEGER PRIMARY KEY, time REAL NOT NULL, kind TEXT NOT NULL, digest BLOB NOT NULL, name BLOB NOT NULL,
@@ -23,10 +26,12 @@ SHAREABLE = {
 
 LOCAL = {
     "store_facts": "CREATE TABLE store_facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID",
-    # See `Folder`. `version` is the store's word for the contents that the places are known to match.
+    # See `Folder`. `version` is the store's word for the contents that the places are known to match, and
+    # `horizon` its word for where the mail that was there at set-up ends.
     "folders": """CREATE TABLE folders (
         name BLOB PRIMARY KEY, title BLOB NOT NULL, role TEXT NOT NULL, basis TEXT NOT NULL, since INTEGER NOT NULL,
-        sampled INTEGER NOT NULL, present INTEGER NOT NULL, version TEXT NOT NULL DEFAULT '') WITHOUT ROWID""",
+        sampled INTEGER NOT NULL, present INTEGER NOT NULL, version TEXT NOT NULL DEFAULT '',
+        horizon TEXT NOT NULL DEFAULT '') WITHOUT ROWID""",
     # See `Place`.
     "places": """CREATE TABLE places (
         folder BLOB NOT NULL, key BLOB NOT NULL, name BLOB NOT NULL, state TEXT NOT NULL, via TEXT NOT NULL,

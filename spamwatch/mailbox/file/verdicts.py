@@ -6,11 +6,12 @@ from typing import NamedTuple
 from spamwatch.batch.reader import Reading
 from spamwatch.config.settings import Config
 from spamwatch.errors import OutageError
-from spamwatch.labels import HAM, SPAM, Label
+from spamwatch.labels import HAM, SPAM
 from spamwatch.ledger.history import Event
 from spamwatch.ledger.ledger import Ledger
 from spamwatch.ledger.models import Model
 from spamwatch.mailbox.mailbox import OpenMailbox
+from spamwatch.rules.correspondents import sender_of, why_known, with_sender
 from spamwatch.rules.labels import Act, with_verdict
 from spamwatch.rules.verdict import Judgement, Policy, judge, with_caution
 
@@ -20,6 +21,7 @@ class Judged(NamedTuple):
     reading: Reading
     judgement: Judgement
     before_delivery: bool = False
+    read_on: int = 0
 
 
 def cut_of(model: Model, config: Config) -> float:
@@ -31,19 +33,24 @@ def judge_all(
 ) -> tuple[list[Judgement], str]:
     """With the mailbox's labels, unless its ledger is out of reach. Then the text gives the cause."""
     policy = Policy(cut_of(model, config), model.summary.lack, config.allow, config.block)
-    identities, entries, sent, outage = [reading.identity for reading in readings], {}, set(), ""
+    identities, outage = [reading.identity for reading in readings], ""
+    senders = [sender_of(reading.identity) if reading.score > 0 else 0 for reading in readings]
+    entries, sent, dealings = {}, {}, {}
     try:
         if box and readings:
             labels = box.ledger.labels
             identities = labels.known_as(identities)
             entries = labels.of([identity.digest for identity in identities])
             sent = labels.sent_among([parent for identity in identities for parent in identity.replies_to])
+            dealings = labels.dealings(senders)
     except OutageError as error:
         outage = str(error)
     judgements = []
-    for identity, reading in zip(identities, readings, strict=True):
-        is_reply = None if outage and identity.replies_to else not sent.isdisjoint(identity.replies_to)
-        judgements.append(judge(identity, reading.score, policy, entries.get(identity.digest), is_reply=is_reply))
+    for identity, reading, sender in zip(identities, readings, senders, strict=True):
+        is_reply = None if outage and identity.replies_to else not sent.keys().isdisjoint(identity.replies_to)
+        known = why_known(dealings[sender], authenticated=identity.authenticated) if sender in dealings else ""
+        entry = entries.get(identity.digest)
+        judgements.append(judge(identity, reading.score, policy, entry, is_reply=is_reply, known=known))
     return judgements, outage
 
 
@@ -52,14 +59,16 @@ def record(ledger: Ledger, judged: Sequence[Judged], *, durable: bool = False) -
     with ledger.transaction(durable=durable):
         digests = [identity.digest for identity in labels.known_as([one.reading.identity for one in judged])]
         entries, now, events = labels.of(digests), labels.now(), []
-        for digest, (name, reading, judgement, before_delivery) in zip(digests, judged, strict=True):
-            label: Label = SPAM if judgement.verdict == SPAM else HAM
-            marked = before_delivery and label == SPAM
-            if entry := with_verdict(digest, entries.get(digest), label, now, sure=judgement.sure, marked=marked):
+        for digest, (name, reading, judgement, before_delivery, read_on) in zip(digests, judged, strict=True):
+            old, marked = entries.get(digest), before_delivery and judgement.verdict == SPAM
+            if entry := with_verdict(digest, old, judgement.verdict, now, sure=judgement.sure, marked=marked):
                 if entry.act is Act.VERDICT:
+                    entry = with_sender(entry, reading.identity, old, read_on if entry.label == HAM else 0)
                     written[digest] = entry, b"" if judgement.spared else reading.tokens
                 else:
                     labels.update([entry])
+            elif old and old.act is Act.VERDICT and old.label == HAM and read_on and not old.read_on:
+                labels.update([old._replace(read_on=read_on)])  # spamd had judged it before it was delivered
             events.append(Event(now, "verdict", digest, name, judgement.verdict, judgement.score, judgement.reason))
         labels.write(list(written.values()))
         ledger.history.add(events)

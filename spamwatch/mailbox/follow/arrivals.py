@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
 from spamwatch.batch.reader import Found, read_folders
 from spamwatch.labels import SPAM
@@ -10,8 +11,9 @@ from spamwatch.mailbox.mailbox import OpenMailbox
 from spamwatch.rules.moves.arrival import SOON, Arrival, side_of
 from spamwatch.rules.moves.states import Change, after
 from spamwatch.rules.moves.twins import rebuilt_from
-from spamwatch.rules.places import DAY, SECOND, Place, Stamp, State
+from spamwatch.rules.places import DAY, By, Place, Sighting, State
 from spamwatch.rules.roles import Folder, Role
+from spamwatch.stores.store import Known
 
 WEEK = 7 * DAY
 
@@ -51,8 +53,8 @@ def arrivals_of(box: OpenMailbox, folder: Folder, files: Sequence[Found], twins:
     known = ledger.places.at(folder.name, [found.sighting.key for found in files])
     # Of a message that left before it was first read, we know only the size and the date.
     never_read = ledger.places.unfetched(State.GONE, [found.sighting.stamp.size for found in files])
-    by_stamp = {_roughly(place.stamp): [place] for place in never_read}
-    twins = [same or by_stamp.pop(_roughly(found.sighting.stamp), []) for found, same in zip(files, twins, strict=True)]
+    by_stamp = {place.stamp.roughly: [place] for place in never_read}
+    twins = [same or by_stamp.pop(found.sighting.stamp.roughly, []) for found, same in zip(files, twins, strict=True)]
     digests = [(same and same[0].digest) or one.reading.identity.digest for one, same in zip(files, twins, strict=True)]
     entries = {} if folder.is_inbox else ledger.labels.of(digests)  # so that new mail is filed during an outage
     emptied, from_junk = set(), 0
@@ -61,14 +63,28 @@ def arrivals_of(box: OpenMailbox, folder: Folder, files: Sequence[Found], twins:
         emptied = {name for name in junk if ledger.places.is_emptied(name, folder.since - SOON)}
         from_junk = len(ledger.places.from_junk(folder.name, now - WEEK))
         from_junk += sum(any(t.state is State.GONE and side_of(t, folders) == SPAM for t in same) for same in twins)
+    strangers = [
+        one.sighting for one, same in zip(files, twins, strict=True) if not same and one.sighting.key not in known
+    ]
+    moved_in = _moved_in(box, strangers) if folder.role is Role.INBOX else set()
     return [
         Arrival(
             sighting, reading.identity, folder, now, folders, known.get(sighting.key), same, entries.get(digest),
-            emptied, from_junk,
+            emptied, from_junk, sighting.name in moved_in,
         )
         for (sighting, reading), same, digest in zip(files, twins, digests, strict=True)
     ]  # fmt: skip
 
 
-def _roughly(stamp: Stamp) -> tuple[int, int]:
-    return stamp.size, stamp.date // SECOND
+def _moved_in(box: OpenMailbox, sightings: list[Sighting]) -> set[str]:
+    """Mail that has been read is never junked anyway."""
+    if not (
+        sightings := [one for one in sightings if one.by is not By.SERVER and (one.has_our_keyword or not one.seen)]
+    ):
+        return set()
+    ledger, junk = box.ledger, box.store.destination(SPAM).name
+    with suppress(PermissionError):
+        return box.store.moved_in(
+            sightings, junk, lambda: Known(ledger.folders.horizon(junk), ledger.places.ever_in(junk))
+        )
+    return set()

@@ -9,6 +9,7 @@ from spamwatch.labels import SPAM
 from spamwatch.mailbox.mailbox import OpenMailbox
 from spamwatch.rules.labels import Entry, withdrawn
 from spamwatch.rules.moves.states import Change, after_each
+from spamwatch.rules.moves.vetoes import unclear_folder
 from spamwatch.rules.places import Place, State, Via
 from spamwatch.rules.roles import SMALLEST_SAMPLE, Basis, Folder, Role, role_by_sample
 
@@ -31,7 +32,7 @@ def current_folders(box: OpenMailbox) -> list[Folder]:
 
 
 def refresh_folders(box: OpenMailbox) -> list[Folder]:
-    """Record which folders have come, gone or been given another role. Return those that are to be looked at."""
+    """Record which folders have come, gone or been given another role. Return those whose mail is followed."""
     ledger = box.ledger
     with box.places_lock:
         known, folders = box.folders(), {folder.name: folder for folder in current_folders(box)}
@@ -44,7 +45,7 @@ def refresh_folders(box: OpenMailbox) -> list[Folder]:
                 ledger.folders.put([folder._replace(exists=False)])
                 ledger.places.remove(places)
                 ledger.places.put(after_each(Change.LEAVE, places, since=now, left=now))
-    return [folder for folder in folders.values() if folder.role is not Role.IGNORE]
+    return [folder for folder in folders.values() if folder.role not in (Role.IGNORE, Role.ALL)]
 
 
 def unfetched_places(box: OpenMailbox, folder: Folder) -> list[Place]:
@@ -64,9 +65,12 @@ def _change(box: OpenMailbox, old: Folder, folder: Folder) -> None:
     if old.role is folder.role or folder.role is Role.IGNORE:
         changed = []
     elif not folder.is_guessed and folder.role in (Role.JUNK, Role.ARCHIVE, Role.SENT):
-        changed = unfetched_places(box, folder)
+        untaught = after_each(Change.WANT, filter(_was_untaught, places)) if folder.role is Role.ARCHIVE else []
+        changed = unfetched_places(box, folder) + untaught
     elif folder.role is Role.ARCHIVE:
-        changed = after_each(Change.WANT, (place for place in places if place.via is Via.SET_UP))
+        changed = after_each(
+            Change.WANT, (place for place in places if place.via is Via.SET_UP or _was_untaught(place))
+        )
     else:  # a former Junk folder's mail is no better for that, and can still be rescued
         changed = [place._replace(via=Via.JUNK) for place in places if old.side == SPAM and not mistaught]
     with ledger.transaction():
@@ -76,6 +80,10 @@ def _change(box: OpenMailbox, old: Folder, folder: Folder) -> None:
         if mistaught:
             ledger.labels.update(mistaught)
             ledger.labels.note_change()
+
+
+def _was_untaught(place: Place) -> bool:
+    return place.cause == unclear_folder.__name__
 
 
 def _mistaught(box: OpenMailbox, folder: Folder, places: list[Place]) -> list[Entry]:

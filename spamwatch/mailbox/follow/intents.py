@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from spamwatch.batch.reader import read_folders
 from spamwatch.errors import OutageError
-from spamwatch.labels import HAM
+from spamwatch.labels import HAM, SPAM
 from spamwatch.mail import DIGESTED
 from spamwatch.mailbox.follow import changes
 from spamwatch.mailbox.follow.folders import refresh_folders
@@ -61,7 +61,8 @@ def _move(box: OpenMailbox, source: str, target: str, pairs: list[tuple[Sighting
     def is_taken(key: str) -> bool:
         return key in taken or any(place.state not in ABSENT for place in box.ledger.places.at(target, [key]).values())
 
-    moved = box.store.move(source, [sighting for sighting, _ in pairs], target, is_taken)
+    is_junking = pairs[0][1].via is not Via.CLIENT and target == box.store.destination(SPAM).name
+    moved = box.store.move(source, [sighting for sighting, _ in pairs], target, is_taken, is_junking=is_junking)
     for (_, intent), result in zip(pairs, moved, strict=True):
         if result is None or isinstance(result, Skipped):
             results[intent] = result
@@ -122,6 +123,8 @@ def recover(box: OpenMailbox) -> None:
                 # The user has taken it on from the target, or it never left and has a new name: it is gone from both.
                 place = _new_place(intent, f"/{intent.key}", intent.name, intent.stamp)
                 outcomes[intent] = after(Change.LEAVE, place, left=now)
+            elif left_as[intent] and intent.via is not Via.CLIENT and not box.config.dry_run:
+                store.abandon_move(intent.folder, intent.name)
         with suppress(OutageError):  # the places alone keep the move from being taken for the user's
             _record_bare_verdicts(box, [place for place in outcomes.values() if place])
         _settle(box, outcomes)

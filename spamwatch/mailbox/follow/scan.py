@@ -10,7 +10,8 @@ from spamwatch.batch.reader import Progress, no_progress, read_folders
 from spamwatch.mailbox.follow import changes
 from spamwatch.mailbox.follow.folders import refresh_folders, sample_folder, to_sample
 from spamwatch.mailbox.follow.intents import recover
-from spamwatch.mailbox.follow.quota import spare_the_oldest
+from spamwatch.mailbox.follow.kept import learn_from_all_mail, note_what_is_kept
+from spamwatch.mailbox.follow.quota import within_quota
 from spamwatch.mailbox.follow.setup import set_up
 from spamwatch.mailbox.follow.tracker import Sighted, Tracker
 from spamwatch.mailbox.learn.imports import import_mbox
@@ -55,17 +56,31 @@ def scan(tracker: Tracker, progress: Progress = no_progress) -> Scanned:
         progress,
     )
 
+    for folder in box.folders().values():
+        if folder.exists and folder.role is Role.ALL:
+            with suppress(PermissionError):
+                learn_from_all_mail(tracker, folder)
+
     # The other folders are judged by what these have taught, and only then is their old mail read.
     if unsampled := to_sample(box):
         scanned.retrained = update_model(box.ledger, box.model_file)
         for folder, names in unsampled.items():
             sample_folder(box, folder, names)
-    spare_the_oldest(box, guessed=True)
+    _spare(box, guessed=True)
     folders = box.folders()
     guessed = [f for f in (folders[folder.name] for folder in listed) if f.is_guessed and f.role is not Role.IGNORE]
     _read(tracker, {f: changes.by_listing(box, f.name, thorough=True).stale for f in guessed}, scanned, progress)
     tracker.finish_copies(everywhere=True)
+    note_what_is_kept(box)
     return scanned
+
+
+def _spare(box: OpenMailbox, *, guessed: bool) -> None:
+    """Of the old mail in the folders with guessed roles, or in the others."""
+    if box.store.is_remote:
+        with box.places_lock:
+            folders, unfetched = box.folders(), box.ledger.places.in_state(State.UNFETCHED)
+            within_quota(box, [place for place in unfetched if folders[place.folder].is_guessed == guessed])
 
 
 def _look(tracker: Tracker, scanned: Scanned, *, thorough: bool = False) -> dict[Folder, changes.Changes]:
@@ -75,7 +90,7 @@ def _look(tracker: Tracker, scanned: Scanned, *, thorough: bool = False) -> dict
     recover(box)
     folders = refresh_folders(box)
     if thorough:
-        spare_the_oldest(box, guessed=False)
+        _spare(box, guessed=False)
     for folder in folders:
         try:
             listed[folder] = found = changes.by_listing(box, folder.name, thorough=thorough)

@@ -1,6 +1,7 @@
 """Noting what a mail account already holds: it is training material, and never moves."""
 
 import time
+from contextlib import suppress
 from math import inf
 
 from spamwatch.config.settings import Config
@@ -27,19 +28,24 @@ def set_up(box: OpenMailbox, *, at_init: bool = False) -> None:
         is_ours = not replaced or set_aside_if_foreign(box)
         if identity and not facts["set up"]:
             take_up_own(box, identity)
-        places = []
+        places, horizons = [], {}
         if identity and not facts["set up"]:
             # A mailbox that turns up later was perhaps made by a delivery, so what came to it since then is new mail.
             later = replaced or (is_pattern(box.config.maildir) and not at_init)
             new_since = set_up_time(box.config) if later else inf
+            folders = refresh_folders(box)
             places = [
                 place
-                for folder in refresh_folders(box)
+                for folder in folders
                 for place in unfetched_places(box, folder)
                 if not (place.stamp.date > new_since and box.store.is_unlisted(place.name))
             ]
+            with suppress(PermissionError):
+                horizons = {folder.name: box.store.horizon(folder.name) for folder in folders}
         with ledger.transaction(durable=True):
             ledger.places.put(places)
+            for name, horizon in horizons.items():
+                ledger.folders.set_horizon(name, horizon)
             facts["set up"] = (facts["set up"] or time.time()) if identity else None
             facts["identity"] = identity
             if is_ours and box.config.database:

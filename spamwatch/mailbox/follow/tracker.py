@@ -13,6 +13,8 @@ from spamwatch.mailbox.follow.intents import recover
 from spamwatch.mailbox.follow.owner import take_up_if_back
 from spamwatch.mailbox.learn.teacher import Taught, Teacher
 from spamwatch.mailbox.mailbox import OpenMailbox
+from spamwatch.rules.correspondents import marks_of_sent
+from spamwatch.rules.labels import Lesson
 from spamwatch.rules.moves.arrival import Arrival, Meaning
 from spamwatch.rules.moves.core import finished_copy, meaning_of
 from spamwatch.rules.moves.states import Change, after, after_each
@@ -29,6 +31,12 @@ class Sighted(NamedTuple):
     found: Found
     arrival: Arrival
     meaning: Meaning
+
+
+def taught_by(folder: Folder, found: Found, digest: bytes, lesson: Lesson) -> Taught:
+    sighting, is_plain = found.sighting, folder.role in (Role.DROP, Role.HAM, Role.SPAM)
+    name, date = f"{folder.name}/{sighting.name}", sighting.stamp.date / SECOND
+    return Taught(name, found.reading.known_as(digest), lesson, date, 0 if is_plain else sighting.read_on)
 
 
 class Tracker:
@@ -110,13 +118,7 @@ class Tracker:
 
     def _record(self, folder: Folder, sighted: list[Sighted], alone: bool) -> None:
         places, meanings = self._places, [one.meaning for one in sighted]
-        taught = [
-            Taught(
-                f"{folder.name}/{place.name}", found.reading.known_as(place.digest), lesson, place.stamp.date / SECOND
-            )
-            for found, _, (place, lesson, *_) in sighted
-            if lesson
-        ]
+        taught = [taught_by(folder, found, place.digest, lesson) for found, _, (place, lesson, *_) in sighted if lesson]
         with self._ledger.transaction():
             places.put(after(Change.TRACE, one.source, target=folder.name) for one in meanings if one.source)
             moved = [one.place.digest for one in meanings if one.source and one.lesson]
@@ -128,7 +130,9 @@ class Tracker:
                 places.put(place._replace(cause="maybe_trash") for place in deleted)
                 self.teacher.take_back([place.digest for place in deleted])
             if folder.role is Role.SENT:
-                self._ledger.labels.add_sent(filter(None, (one.found.reading.identity.message_id for one in sighted)))
+                sent = sorted((one.found for one in sighted), key=lambda found: found.sighting.stamp.date)
+                marks = {m: at.stamp.date / SECOND for at, reading in sent for m in marks_of_sent(reading.identity)}
+                self._ledger.labels.add_sent(marks)
 
     def skip(self, folder: Folder, skipped: Sequence[tuple[str, Skipped]]) -> list[tuple[str, str]]:
         """Record files that will not be read as they are. Return the name and cause of each that is news."""

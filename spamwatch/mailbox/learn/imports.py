@@ -1,16 +1,18 @@
 """Learning from the paths that the user names, and from an mbox in a labelled folder."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from spamwatch.batch.reader import Progress, no_progress, read_sources
-from spamwatch.labels import Label
+from spamwatch.batch.reader import Named, Progress, no_progress, read_sources
+from spamwatch.labels import HAM, Label
 from spamwatch.mailbox.learn.teacher import FEW, Taught, Teacher
 from spamwatch.mailbox.mailbox import OpenMailbox
 from spamwatch.rules.labels import Act, Lesson
 from spamwatch.rules.places import ABSENT, State
 from spamwatch.rules.roles import Folder, Role, imported_label
+from spamwatch.stores.disk.directory import stamp_of
 from spamwatch.stores.imports import Source, find_sources
 from spamwatch.stores.store import Obstacle
 
@@ -36,11 +38,15 @@ def import_sources(
     progress(0, len(sources))
     numbers: Counter[str] = Counter()
     for batch in read_sources(sources):
-        examples = []
+        examples, unconfirmed = [], _left_as_unsure(box, batch.named)
         for source, in_mbox, role, reading in batch.named:
             numbers[source.path] += 1
             name = f"{source.shown}#{numbers[source.path]}" if in_mbox else source.shown
-            if taught := imported_label(label, role):
+            if label == HAM and source.below and source.path in unconfirmed:
+                result.skipped[
+                    "spamwatch was unsure of them, and you have not said; use `spamwatch mark` for those"
+                ] += 1
+            elif taught := imported_label(label, role):
                 result.paths[reading.identity.digest] = name
                 examples.append(
                     Taught(name, reading, Lesson(taught, act if in_mbox or source.below else Act.SINGLED), source.mtime)
@@ -55,6 +61,15 @@ def import_sources(
         with box.ledger.transaction():
             teacher.teach(examples, alone=len(sources) <= FEW and all(e.lesson.act is Act.SINGLED for e in examples))
         progress(len({named.source for named in batch.named}) + len(batch.skipped), 0)
+
+
+def _left_as_unsure(box: OpenMailbox, named: Sequence[Named]) -> set[str]:
+    """The paths of those that are only where they are because we did not know what to make of them."""
+    entries = box.ledger.labels.of([one.reading.identity.digest for one in named]) if box.config.folders else {}
+    unsure = [digest for digest, entry in entries.items() if entry.act is Act.VERDICT and entry.unsure]
+    inodes = {place.stamp.inode for place in box.ledger.places.holding(unsure)} if unsure else set()
+    paths = (one.source.path for one in named if one.reading.identity.digest in unsure)
+    return {path for path in paths if os.path.exists(path) and stamp_of(os.stat(path)).inode in inodes}
 
 
 def import_mbox(box: OpenMailbox, teacher: Teacher, folder: Folder, name: str) -> bool:

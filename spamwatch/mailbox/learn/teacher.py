@@ -10,6 +10,7 @@ from spamwatch.labels import HAM, SPAM, Label
 from spamwatch.ledger.history import Event
 from spamwatch.ledger.ledger import Ledger
 from spamwatch.mail.identity import Identity
+from spamwatch.rules.correspondents import with_sender
 from spamwatch.rules.labels import IN_BULK, Act, Entry, Lesson, forgotten, relabel, taken_back
 
 FEW = 3  # lessons that count as singled out, if none came just before them
@@ -21,6 +22,7 @@ class Taught(NamedTuple):
     reading: Reading
     lesson: Lesson
     date: float = inf  # old mail gives way first when the ledger is full
+    read_on: int = 0
 
 
 @dataclass
@@ -30,7 +32,8 @@ class Learnt:
     in_both: list[str] = field(default_factory=list)
     forgotten: int = 0  # were not learnt again
     overruled: int = 0  # kept the other label, which the user had given more deliberately
-    changed: bool = False  # the model is out of date
+    filtered: int = 0  # examples from another filter
+    changed: bool = False  # the user has given a label that the model has not had
 
 
 class Teacher:
@@ -55,26 +58,30 @@ class Teacher:
         digests = [identity.digest for identity in self._labels.known_as([one.reading.identity for one in taught])]
         entries, among_many = self._labels.of(digests), not (alone and self._is_a_few(taught, now))
         written, confirmed, corrections = {}, [], []
-        for digest, (name, reading, lesson, date) in zip(digests, taught, strict=True):
+        for digest, (name, reading, lesson, date, read_on) in zip(digests, taught, strict=True):
             if lesson.act is Act.SINGLED and among_many:
                 lesson = lesson._replace(act=Act.BULK)
             old = entries.get(digest)
             if not (new := self._relabel(digest, old, lesson, name, now)):
                 continue
-            entries[digest] = new = new._replace(time=min(now, date)) if new.act in IN_BULK and not old else new
+            if new.act in IN_BULK and not old:
+                new = new._replace(time=min(now, date))
+            entries[digest] = new = with_sender(new, reading.identity, old, read_on)
             if old and old.is_label and (old.label, old.is_insisted) == (new.label, new.is_insisted):
                 confirmed.append(new)
                 continue
             written[digest] = new, reading.tokens_as(new.label)
             self.learnt.counts[new.label] += new.is_label
+            self.learnt.filtered += not new.is_label
             if new.is_correction or (old and old.is_correction):
                 corrections.append(Event(now, "correction", digest, name, new.label))
         self._labels.write(list(written.values()))
         self._labels.update(confirmed)
-        if any(entry.is_label for entry, _ in written.values()):
-            self._ledger.history.add(corrections)
-            self.learnt.corrections += corrections
-            self._note_change()
+        self._ledger.history.add(corrections)
+        self.learnt.corrections += corrections
+        if written:
+            self._labels.note_change()
+            self.learnt.changed |= any(entry.is_label for entry, _ in written.values())
 
     def _is_a_few(self, taught: Sequence[Taught], now: float) -> bool:
         if not any(one.lesson.act is Act.SINGLED for one in taught):

@@ -11,6 +11,7 @@ from spamwatch.mail.message import Message
 from spamwatch.mailbox.file.verdicts import cut_of, judge_all
 from spamwatch.mailbox.mailbox import OpenMailbox
 from spamwatch.mailbox.report.history import fetch, why_untaught
+from spamwatch.rules.labels import how_learnt
 from spamwatch.rules.verdict import Judgement
 from spamwatch.stores.imports import one_message
 
@@ -20,6 +21,7 @@ class Explanation(NamedTuple):
     judgement: Judgement
     cut: float
     views: list[View]
+    learnt: str  # how
     untaught: str  # why its last move taught nothing
 
 
@@ -35,5 +37,9 @@ def explain(box: OpenMailbox, what: str) -> Explanation:
         raise SpamwatchError(outage)
     if message.contents.limit:
         judgement = judgement._replace(reason=f"{judgement.reason} (read in part: {message.contents.limit})")
-    untaught = why_untaught(box.ledger.places.holding([reading.identity.digest]) if box.config.folders else ())
-    return Explanation(message, judgement, cut_of(model, box.config), evidence(message, model), untaught)
+    entry = box.ledger.labels.of([digest := reading.identity.digest]).get(digest)
+    learnt, untaught = (
+        how_learnt(entry),
+        why_untaught(box, box.ledger.places.holding([digest]) if box.config.folders else (), entry),
+    )
+    return Explanation(message, judgement, cut_of(model, box.config), evidence(message, model), learnt, untaught)

@@ -14,9 +14,9 @@ from spamwatch.mailbox.follow import scan
 from spamwatch.mailbox.follow.tracker import Tracker
 from spamwatch.mailbox.mailbox import OpenMailbox
 from spamwatch.mailbox.retrain import refresh_model
-from spamwatch.rules.labels import IN_BULK
+from spamwatch.rules.labels import IN_BULK, Entry
 from spamwatch.rules.moves.vetoes import explained
-from spamwatch.rules.places import COPIES, Place
+from spamwatch.rules.places import COPIES, Place, Via
 from spamwatch.stores.store import Fetched
 
 
@@ -62,12 +62,15 @@ def locate(box: OpenMailbox, digests: Sequence[bytes]) -> list[Place]:
     return scan.locate(box, digests)[0]
 
 
-def why_untaught(places: Iterable[Place]) -> str:
+def why_untaught(box: OpenMailbox, places: Iterable[Place], entry: Entry | None) -> str:
     """Why the last move of a message taught nothing, if a rule saw to that."""
     if not (place := max(places, key=lambda place: place.since, default=None)):
         return ""
     if place.state in COPIES and not place.cause:
         return "it is a copy, which counts as a move once the original is deleted (rule: copy)"
+    was_moved = place.via in (Via.CLIENT, Via.JUNK) and not place.cause
+    if was_moved and entry and entry.is_label and box.folders()[place.folder].side not in (None, entry.label):
+        return f"you had labelled it {entry.label} more deliberately (rule: rank)"
     return explained(place.cause)
 
 
@@ -101,4 +104,4 @@ def lines(box: OpenMailbox, events: Iterable[Event], at_once: int = 50) -> Itera
             entry = entries.get(event.digest)
             label = entry.label if entry and entry.is_label else ""
             there = [places[event.digest]] if event.digest in places else []
-            yield Line(event, *shown.get(event.digest, ("", "", "")), label, why_untaught(there))
+            yield Line(event, *shown.get(event.digest, ("", "", "")), label, why_untaught(box, there, entry))

@@ -6,6 +6,7 @@ from math import inf
 from typing import Any
 
 from spamwatch.errors import SpamwatchError, describe
+from spamwatch.ledger.models import Blended
 from spamwatch.mail.identity import ID_BYTES
 from spamwatch.mailbox.file.verdicts import cut_of
 from spamwatch.mailbox.follow import changes
@@ -41,9 +42,11 @@ def status_of(box: OpenMailbox) -> dict[str, Any]:
         cut, skipped = cut_of(model, box.config), ledger.places.skipped()
         status |= ledger.labels.totals()
         status |= {
+            "other_filters_spam": ledger.labels.count_filtered(),
             "own_verdicts": own.summary.own_verdicts,
             "retrained": own.summary.trained,
-            "model": "own" if model is own else "site",
+            "model": "site" if model is box.site.model() else "own",
+            "site_share": 1 - model.share if isinstance(model, Blended) else float(model is not own),
             "cut": cut if cut < inf else None,
             "needs": model.summary.lack,
             **_backlog(box, trouble),

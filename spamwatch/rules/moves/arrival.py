@@ -24,6 +24,7 @@ class Arrival(NamedTuple):
     entry: Entry | None = None
     emptied: Collection[str] = ()  # if this folder is new: the Junk folders that have lost most of their mail since
     from_junk: int = 0  # messages that have come here from Junk within a week, this one included
+    may_be_from_junk: bool = False  # it has no twin, but the store has signs that it was moved here from Junk unseen
 
     @property
     def has_left_this_folder(self) -> bool:
@@ -39,5 +40,5 @@ class Meaning(NamedTuple):
 
 
 def side_of(place: Place, folders: Mapping[str, Folder]) -> Label | None:
-    """Spam that was deleted from Junk is still on the spam side."""
+    """Mail that has left Junk for what is or may be a Trash is still on the spam side."""
     return SPAM if place.via is Via.JUNK else folders[place.folder].side

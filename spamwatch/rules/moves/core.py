@@ -1,6 +1,7 @@
 """The four rules of moves.
 
-1. A twin that is gone means a move. Into Junk it teaches spam, and anywhere else ham.
+1. A twin that is gone means a move. Into Junk it teaches spam, and anywhere else ham. Between two folders of the same
+   role, or within one, it is only a tidying.
 2. A twin that is still there means a copy. It teaches nothing until its original leaves, and is then a move.
 3. No twin means a delivery. In the inbox it is judged.
 4. A copy is doubtful if a server may have made it, or if the user has moved the message out of that folder before.
@@ -13,11 +14,11 @@ The vetoes then have the last word.
 from collections.abc import Mapping, Sequence
 
 from spamwatch.labels import HAM, SPAM, Label
-from spamwatch.rules.labels import Act, Lesson
+from spamwatch.rules.labels import Act, Entry, Lesson
 from spamwatch.rules.moves.arrival import SOON, Arrival, Meaning, side_of
 from spamwatch.rules.moves.states import Change, after
 from spamwatch.rules.moves.twins import gone_twin, held_twins
-from spamwatch.rules.moves.vetoes import vetoed
+from spamwatch.rules.moves.vetoes import unclear_folder, vetoed
 from spamwatch.rules.places import ABSENT, COPIES, HELD, SECOND, By, Place, State, Via
 from spamwatch.rules.roles import Folder, Role
 
@@ -35,7 +36,8 @@ def meaning_of(arrival: Arrival) -> Meaning:
     if meaning := _on_record(arrival, place):
         return meaning
     if source := gone_twin(arrival):
-        return vetoed(arrival, _move(arrival, place, source))
+        went_two_ways = source.state is State.MOVED  # so the other copy may yet prove to be its original
+        return vetoed(arrival, _move(arrival, after(Change.DOUBT, place) if went_two_ways else place, source))
     if originals := held_twins(arrival):
         return vetoed(arrival, _copy(arrival, place, originals))
     return vetoed(arrival, _delivery(arrival, place))
@@ -44,9 +46,8 @@ def meaning_of(arrival: Arrival) -> Meaning:
 def _move(arrival: Arrival, place: Place, source: Place) -> Meaning:
     folder, origin = arrival.folder, arrival.folders[source.folder]
     left_side, is_new = side_of(source, arrival.folders), folder.role is Role.DROP
-    if source.state is State.MOVED:  # it went two ways, so the other may yet prove to be its original
-        place = after(Change.DOUBT, place)
-    if origin.name == folder.name or (origin.role is folder.role and left_side == origin.side):
+    is_tidying = origin.name == folder.name or (origin.role is folder.role and left_side == origin.side)
+    if is_tidying:
         was_never_read = source.via is Via.SET_UP and not source.digest
         return Meaning(place._replace(via=source.via), _found(arrival) if was_never_read else None, source, is_new)
     label: Label = SPAM if folder.side == SPAM else HAM
@@ -55,7 +56,7 @@ def _move(arrival: Arrival, place: Place, source: Place) -> Meaning:
     elif label == SPAM or left_side == SPAM:
         act = Act.MOVED
     else:
-        act = Act.SINGLED if folder.role is Role.HAM else Act.BULK
+        act = Act.SINGLED if folder.role is Role.HAM or origin.role is Role.UNSURE else Act.BULK
     via = Via.JUNK if act is Act.GUESSED and left_side == SPAM else Via.CLIENT
     return Meaning(place._replace(via=via), Lesson(label, act, left_side), source, is_new)
 
@@ -78,14 +79,24 @@ def _copy(arrival: Arrival, place: Place, originals: Sequence[Place]) -> Meaning
 def _delivery(arrival: Arrival, place: Place) -> Meaning:
     folder, sighting = arrival.folder, arrival.sighting
     if folder.is_inbox:
-        return Meaning(place, is_new=True)
+        was_rescued = sighting.has_our_keyword and arrival.may_be_from_junk  # after another spamwatch had junked it
+        return (
+            Meaning(place._replace(via=Via.CLIENT), Lesson(HAM, Act.MOVED, SPAM))
+            if was_rescued
+            else Meaning(place, is_new=True)
+        )
     if folder.role is not Role.JUNK:
         return Meaning(place, _put(folder))
     # Mail that is first seen in Junk was dragged there before we looked, or else a filter put it there.
     was_dragged = sighting.seen and sighting.by is By.CLIENT and not arrival.identity.flagged
     if was_dragged and not arrival.has_left_this_folder:
         return Meaning(place, _found(arrival))
-    return Meaning(place, None if arrival.entry else Lesson(SPAM, Act.FILTERED))
+    is_known = arrival.entry and not _we_passed(arrival.entry)
+    return Meaning(place, None if is_known else Lesson(SPAM, Act.FILTERED))
+
+
+def _we_passed(entry: Entry) -> bool:
+    return entry.act is Act.VERDICT and entry.label == HAM and not entry.marked
 
 
 def _put(folder: Folder) -> Lesson | None:
@@ -97,8 +108,7 @@ def _found(arrival: Arrival) -> Lesson | None:
     side, entry = arrival.folder.side, arrival.entry
     if side and (not entry or entry.act is Act.WITHDRAWN):
         return Lesson(side, Act.FOUND)
-    we_passed_it = entry and entry.act is Act.VERDICT and entry.label == HAM and not entry.marked
-    return Lesson(SPAM, Act.MOVED, HAM) if side == SPAM and we_passed_it else None
+    return Lesson(SPAM, Act.MOVED, HAM) if side == SPAM and entry and _we_passed(entry) else None
 
 
 def _on_record(arrival: Arrival, place: Place) -> Meaning | None:
@@ -106,8 +116,11 @@ def _on_record(arrival: Arrival, place: Place) -> Meaning | None:
     old = arrival.old
     if not old or old.state in ABSENT:
         return None
+    if source := _untaught_source(arrival, old):
+        return vetoed(arrival._replace(old=None), _move(arrival, place, source))
     if old.state not in (State.PRESENT, *COPIES) or not old.digest:
-        return Meaning(place._replace(via=old.via), _found(arrival)) if old.via is Via.SET_UP else None
+        is_old_mail = old.via is Via.SET_UP
+        return vetoed(arrival, Meaning(place._replace(via=old.via), _found(arrival))) if is_old_mail else None
     if (pair := finished_copy(arrival.twins, arrival.folders)) and pair[0] == old:
         return vetoed(arrival._replace(old=None), _move(arrival, place, pair[1]))
     was_still_written = (
@@ -119,6 +132,15 @@ def _on_record(arrival: Arrival, place: Place) -> Meaning | None:
     if is_overwritten:
         return None
     return Meaning(old._replace(name=place.name, stamp=place.stamp, digest=place.digest, alias=place.alias))
+
+
+def _untaught_source(arrival: Arrival, old: Place) -> Place | None:
+    """Where a message was moved from, if that taught nothing only because its folder was not yet an archive."""
+    has_label_since = arrival.entry and arrival.entry.time * SECOND > old.since
+    if old.cause != unclear_folder.__name__ or arrival.folder.side != HAM or has_label_since:
+        return None
+    sources = (twin for twin in arrival.twins if twin.state is State.MOVED and twin.target == old.folder)
+    return max(sources, key=lambda twin: twin.since, default=None)
 
 
 def finished_copy(twins: Sequence[Place], folders: Mapping[str, Folder]) -> tuple[Place, Place] | None:
@@ -134,9 +156,11 @@ def finished_copy(twins: Sequence[Place], folders: Mapping[str, Folder]) -> tupl
 
 
 def _was_deleted(original: Place, copied_to: Folder, folders: Mapping[str, Folder]) -> bool:
-    """Most clients delete by moving to Trash. An unknown folder may be one, but Junk under a new name is none."""
-    if original.state is not State.MOVED or side_of(original, folders) == copied_to.side:
-        return original.state is State.GONE and folders[original.folder].exists
+    """Most clients delete by moving to Trash, and a folder with an unknown name may be one."""
+    if original.state is not State.MOVED:
+        return original.state is State.GONE and folders[original.folder].exists  # and was not just renamed
+    if side_of(original, folders) == copied_to.side:  # so the copy says nothing new
+        return False
     target = folders[original.target]
     return target.role is Role.TRASH or (target.is_guessed and copied_to.role in (Role.INBOX, Role.JUNK))
 

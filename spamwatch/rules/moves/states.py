@@ -11,6 +11,8 @@ class Change(Enum):
     SPARE = auto()  # there is more old mail than is worth a download
     WANT = auto()  # its folder has turned out to teach, so it is to be read again
     IDENTIFY = auto()  # spared mail was fetched after all, since it may be the original of a copy
+    MIRROR = auto()  # it is in All Mail
+    ADOPT = auto()  # and in no other folder
     COPY = auto()
     DOUBT = auto()  # it is a copy, but perhaps not the user's
     SETTLE = auto()  # the message has been moved since, so this copy is no half of a move any more
@@ -29,9 +31,11 @@ class Change(Enum):
 # The states in which each change can happen, and the state after it.
 _CHANGES: frozendict[Change, tuple[tuple[State, ...], State]] = frozendict(
     {
-        Change.SPARE: ((State.UNFETCHED,), State.SPARED),
+        Change.SPARE: ((State.UNFETCHED, State.MIRRORED), State.SPARED),
         Change.WANT: (HELD, State.UNFETCHED),
         Change.IDENTIFY: ((State.SPARED,), State.PRESENT),
+        Change.MIRROR: ((State.PRESENT,), State.MIRRORED),
+        Change.ADOPT: ((State.MIRRORED,), State.PRESENT),
         Change.COPY: ((State.PRESENT,), State.COPY),
         Change.DOUBT: ((State.PRESENT,), State.MAYBE_COPY),
         Change.SETTLE: (COPIES, State.PRESENT),

@@ -1,7 +1,8 @@
-"""The exceptions to the four rules. Where one applies, nothing is taught and nothing is junked.
+"""The exceptions to the four rules. Where one applies, nothing is taught, and nothing in a mail account
+is junked. Whatever is in a plain inbox/ is still filed.
 
 They are tried in the order of this file. To add one, write a function under `@veto`, with the sentence that `history`
-and `explain` will show. It is asked about every move, copy and delivery.
+and `explain` will show. It is asked about every move, copy and delivery: only a move has a `meaning.source`.
 """
 
 from collections.abc import Callable
@@ -80,14 +81,26 @@ def maybe_rescued(arrival: Arrival, meaning: Meaning) -> bool:
     )
 
 
+@veto("it seems to have been rescued before spamwatch saw it in Junk")
+def moved_in(arrival: Arrival, meaning: Meaning) -> bool:
+    return meaning.is_new and arrival.may_be_from_junk
+
+
+@veto("another installation of spamwatch junked it")
+def junked_elsewhere(arrival: Arrival, meaning: Meaning) -> bool:
+    """The keyword stays on mail that is rescued. If such mail goes to Junk again, a person has moved it."""
+    was_rescued = bool(meaning.source and meaning.source.via is not Via.DELIVERY)
+    return bool(meaning.lesson) and arrival.folder.side == SPAM and arrival.sighting.has_our_keyword and not was_rescued
+
+
 @veto("spamwatch's own verdict sent it to this folder")
 def own_verdict(arrival: Arrival, meaning: Meaning) -> bool:
     """procmail delivers to ham/ and spam/ by what `filter` says."""
     entry, side = arrival.entry, arrival.folder.side
-    if meaning.source or not _rests_on(meaning, Act.SINGLED):
+    if meaning.source or not meaning.lesson or meaning.place.via is Via.SET_UP:
         return False
-    if entry is None:
-        return arrival.identity.unrecorded
+    if entry is None or not _rests_on(meaning, Act.SINGLED):
+        return arrival.identity.unrecorded and entry is None
     return (entry.act is Act.VERDICT and entry.label == side) or (entry.marked and side == SPAM)
 
 

@@ -9,16 +9,16 @@ from typing import Self
 lazy from imapclient import imap_utf7
 
 from spamwatch.config.settings import Config
-from spamwatch.labels import SPAM, Verdict
+from spamwatch.labels import Verdict
 from spamwatch.rules.places import SECOND, By, Sighting
-from spamwatch.rules.roles import Basis, Folder, Role, junk_folder, role_of
+from spamwatch.rules.roles import Basis, Folder, Role, folder_for, role_of, title_for
 from spamwatch.stores import forms
 from spamwatch.stores.disk import dovecot
 from spamwatch.stores.disk.directory import Directory, OpenDirectory, birth, birthmark, stamp_of, subdirectories
 from spamwatch.stores.disk.files import read_file
 from spamwatch.stores.disk.names import numbered
 from spamwatch.stores.disk.store import DiskStore
-from spamwatch.stores.store import Fetched, Obstacle, Skipped
+from spamwatch.stores.store import Fetched, Known, Obstacle, Skipped
 
 _INFO = re.compile(r"([:;!]2,)")  # mbsync and offlineimap write ; and ! where a file system forbids the colon
 _FIELDS = re.compile(r"(?:,[A-Z0-9]+=[^,:;!]*)*(?:[:;!][12],.*)?\Z", re.DOTALL)
@@ -45,7 +45,7 @@ class Maildir(DiskStore):
     def __init__(self, root: Directory, inbox: tuple[str, ...], config: Config) -> None:
         super().__init__(leases=not config.poll_seconds)
         self._root, self._inbox, self._named = root, inbox, config.named_folders
-        self._junk: Folder | None = None
+        self._destinations: dict[Verdict, Folder] = {}
 
     @classmethod
     def at(cls, root: Directory, config: Config) -> Self | None:
@@ -85,15 +85,15 @@ class Maildir(DiskStore):
                 yield from self._walk((*below, name))
 
     def destination(self, verdict: Verdict) -> Folder:
-        if verdict != SPAM:
+        if not (title := title_for(verdict, self._named)):
             return self.inbox
-        if not (self._junk and os.path.isdir(self.address(self._junk.name))):
+        if not (verdict in self._destinations and os.path.isdir(self.address(self._destinations[verdict].name))):
             others = self.folders()[1:]
-            self._junk = junk_folder(others, self._named) or self._new_junk(others)
-        return self._junk
+            self._destinations[verdict] = folder_for(verdict, others, self._named) or self._new_folder(title, others)
+        return self._destinations[verdict]
 
-    def _new_junk(self, others: Sequence[Folder]) -> Folder:
-        parts = [part for part in re.split(r"[./]", next(iter(self._named[Role.JUNK]), "")) if part] or ["Junk"]
+    def _new_folder(self, title: str, others: Sequence[Folder]) -> Folder:
+        parts = [part for part in re.split(r"[./]", title) if part] or ["Junk"]
         is_dotted = any(folder.name.startswith(".") for folder in others) if others else not self._inbox
         return self._folder(imap_utf7.encode("." + ".".join(parts)).decode() if is_dotted else "/".join(parts))
 
@@ -108,6 +108,22 @@ class Maildir(DiskStore):
             listed = self.names(folder)
             found |= {key: listed[key] for key in missing if key in listed}
         return found
+
+    def read_among(self, folder: str, names: Sequence[str]) -> set[str]:
+        return {key for key, name in self.find(folder, names).items() if not _DEALT_WITH.isdisjoint(flags_of(name))}
+
+    def moved_in(self, sightings: Sequence[Sighting], junk: str, known: Callable[[], Known]) -> set[str]:
+        """A move shows in a file's time of change. So does a client's listing, but that takes it out of new/."""
+        moved = set()
+        for one in sightings:
+            if one.by is By.CLIENT and one.arrived - one.stamp.date >= SECOND:
+                was_delivered_at_its_date = abs(one.written - one.stamp.date) < SECOND
+                junk_changed_then = 0 <= self.last_change(junk) - one.arrived < SECOND and os.path.isdir(
+                    self.address(junk)
+                )
+                if junk_changed_then or (was_delivered_at_its_date and self.is_unlisted(one.name)):
+                    moved.add(one.name)
+        return moved
 
     def announce_moves(self, folder: str) -> None:
         """Dovecot goes on listing a message that has left `new` until it sees `cur` change after its last delivery."""

@@ -107,7 +107,13 @@ class DiskStore(Store, ABC):
         return {name: data[: end.end() if (end := _HEADER_END.search(data)) else None] for name, data in fetched}
 
     def move(
-        self, source: str, sightings: Sequence[Sighting], target: str, is_taken: Callable[[str], bool]
+        self,
+        source: str,
+        sightings: Sequence[Sighting],
+        target: str,
+        is_taken: Callable[[str], bool],
+        *,
+        is_junking: bool = False,
     ) -> Iterator[tuple[str, Stamp] | Skipped]:
         with self._open(source) as origin, self._open(target) as opened:
             for sighting in sightings:

@@ -5,6 +5,7 @@ Nothing here marks a message as read, and nothing is expunged but by its UID, on
 
 import errno
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -12,11 +13,11 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from spamwatch.config.accounts import Account
-from spamwatch.labels import SPAM, Verdict
+from spamwatch.labels import Verdict
 from spamwatch.mail import MAX_SIZE
-from spamwatch.rules.places import Sighting, Stamp
-from spamwatch.rules.roles import Basis, Folder, Role, junk_folder, role_of
-from spamwatch.stores.store import CHANGED, Fetched, Obstacle, RefusedError, Skipped, Store
+from spamwatch.rules.places import SECOND, Sighting, Stamp
+from spamwatch.rules.roles import Basis, Folder, Role, folder_for, role_of, title_for
+from spamwatch.stores.store import CHANGED, Fetched, Known, Obstacle, RefusedError, Skipped, Store
 lazy from spamwatch.stores.imap.connection import Connection
 
 _SPECIAL_USE = {
@@ -25,9 +26,13 @@ _SPECIAL_USE = {
     rb"\sent": Role.SENT,
     rb"\drafts": Role.DRAFTS,
     rb"\archive": Role.ARCHIVE,
-    **dict.fromkeys((rb"\all", rb"\flagged", rb"\important"), Role.IGNORE),  # views of the other folders
+    rb"\all": Role.ALL,
+    **dict.fromkeys((rb"\flagged", rb"\important"), Role.IGNORE),  # views of the other folders
 }
 _DEALT_WITH = {rb"\seen", rb"\answered", rb"\flagged", b"$forwarded"}
+KEYWORD = b"spamwatch-junked"
+_OUT_OF_ORDER = 30 * SECOND  # more than deliveries that overtake each other
+_LATELY = 600 * SECOND
 _FACTS = ["FLAGS", "RFC822.SIZE", "INTERNALDATE"]
 _SEARCHED = 50_000  # messages in one SEARCH, since imaplib refuses a line of over 1,000,000 bytes
 _ASKED = 700  # UIDs in one command, which keeps its line under 8 KB
@@ -85,7 +90,7 @@ class ImapAccount(Store):
         for flags, separator, name in sorted(listed, key=lambda row: row[2]):
             flags, separator = {flag.lower() for flag in flags}, (separator or b"/").decode()
             if role := next((role for flag, role in _SPECIAL_USE.items() if flag in flags), None):
-                marks[name + separator] = role
+                marks[name + separator] = Role.IGNORE if role is Role.ALL else role
             if name.upper() != "INBOX" and flags.isdisjoint((rb"\noselect", rb"\nonexistent")):
                 title = name.replace(separator, "/")
                 role = role or next(
@@ -103,12 +108,12 @@ class ImapAccount(Store):
         return own[0] if own else ("", "/"), [prefix for spaces in others for prefix, _ in spaces or () if prefix]
 
     def destination(self, verdict: Verdict) -> Folder:
-        if verdict != SPAM:
-            return self.inbox
         named = self._account.named_folders
-        if existing := junk_folder(self._folders or self.folders(), named):
+        if not (title := title_for(verdict, named)):
+            return self.inbox
+        if existing := folder_for(verdict, self._folders or self.folders(), named):
             return existing
-        (prefix, separator), title = self._namespaces[0], next(iter(named[Role.JUNK]), "Junk")
+        prefix, separator = self._namespaces[0]
         name = prefix + title.replace("/", separator or "/").removeprefix(prefix)
         return Folder(name, title, *role_of(title, named))
 
@@ -189,11 +194,49 @@ class ImapAccount(Store):
                     answer[b"RFC822.SIZE"], max(0, min(int(date.timestamp()), 2**32)) * 10**9 if date else 0, 0
                 )
                 seen = not flags.isdisjoint(_DEALT_WITH)
-                sightings[name] = Sighting(name, name, stamp, listed.get(_uid(name), now), seen)
+                sightings[name] = Sighting(
+                    name, name, stamp, listed.get(_uid(name), now), seen, has_our_keyword=KEYWORD in flags
+                )
         return sightings
 
     def stamps(self, folder: str, names: Iterable[str]) -> dict[str, Stamp]:
         return {name: sighting.stamp for name, sighting in self._sightings(folder, names).items()}
+
+    def read_among(self, folder: str, names: Sequence[str]) -> set[str]:
+        return {name for name, sighting in self._sightings(folder, names).items() if sighting.seen}
+
+    def horizon(self, folder: str) -> str:
+        state = self._listings[folder].state if folder in self._listings else self._state(folder)
+        return _name(state.validity, state.next_uid)
+
+    def moved_in(self, sightings: Sequence[Sighting], junk: str, known: Callable[[], Known]) -> set[str]:
+        """Such a message has our keyword, or is older than one before it. A fetcher's mail is older too, so there
+        must also be a UID of Junk's that has come and gone unseen."""
+        now = time.time_ns()
+        late = [one for one in sightings if one.stamp.date < now - _OUT_OF_ORDER and not one.has_our_keyword]
+        marked = {one.name for one in sightings if one.has_our_keyword}
+        if (
+            not (late or marked)
+            or junk not in (f.name for f in self._folders)
+            or not self._has_lost_mail(junk, known())
+        ):
+            return set()
+        names = sorted(self.names(self.inbox.name))
+        first = bisect_left(names, min((one.name for one in late), default="~"))
+        dates, latest = {}, 0
+        for name, stamp in sorted(self.stamps(self.inbox.name, names[max(0, first - 5) :] if late else ()).items()):
+            dates[name], latest = latest, max(latest, stamp.date if stamp.date < now + _OUT_OF_ORDER else 0)
+        return marked | {one.name for one in late if one.stamp.date < dates.get(one.name, 0) - _OUT_OF_ORDER}
+
+    def _has_lost_mail(self, junk: str, known: Known) -> bool:
+        """Whether Junk has lately given out a UID that we have not seen there."""
+        listed, state = self.names(junk), self._listings[junk].state
+        start = f"{state.validity}-"
+        places = [place for place in known.places if place.name.startswith(start)]
+        settled = [_uid(place.name) + 1 for place in places if place.since < time.time_ns() - _LATELY]
+        first = max([_uid(known.horizon) if known.horizon.startswith(start) else 1, *settled])
+        seen = {_uid(name) for name in (*listed, *(place.name for place in places))}
+        return sum(first <= uid < state.next_uid for uid in seen) < state.next_uid - first
 
     def fetch(self, folder: str, names: Sequence[str]) -> Iterator[tuple[str, Fetched | Skipped]]:
         sightings = self._sightings(folder, names)
@@ -231,7 +274,13 @@ class ImapAccount(Store):
         return {name: one[item] or b"" for name, one in answers.items() for item in one if item.startswith(b"BODY[")}
 
     def move(
-        self, source: str, sightings: Sequence[Sighting], target: str, is_taken: Callable[[str], bool]
+        self,
+        source: str,
+        sightings: Sequence[Sighting],
+        target: str,
+        is_taken: Callable[[str], bool],
+        *,
+        is_junking: bool = False,
     ) -> Iterator[Skipped | None]:
         """IMAP names a moved message only afterwards, so there are no new names to give."""
         state = self._select(source, writable=True, again=True)
@@ -247,10 +296,13 @@ class ImapAccount(Store):
                     client.subscribe_folder(target)
                     self.folders()
                 can_move = client.has_capability("MOVE")
+                if uids and is_junking and rb"\*" in state.get(b"PERMANENTFLAGS", ()):
+                    self._set_keyword(uids, present=True)  # first, so that nobody sees it in Junk without
                 if uids:
                     (client.move if can_move else client.copy)(uids, target)
         except RefusedError as error:
             self._folders = []
+            self._set_keyword(uids * is_junking, present=False)
             refusal = Skipped(Obstacle.FAILED, f"cannot move it to {target}: {error}")
         else:
             if not can_move:
@@ -258,6 +310,15 @@ class ImapAccount(Store):
             for uid in uids if source in self._listings else ():  # which spares listing the folder anew
                 self._listings[source].uids.pop(uid, None)
         return (refusal if _uid(sighting.name) in uids else CHANGED for sighting in sightings)
+
+    def _set_keyword(self, uids: list[int], *, present: bool) -> None:
+        with suppress(RefusedError), self._connection.use() as client:  # not every server keeps keywords
+            if uids:
+                (client.add_flags if present else client.remove_flags)(uids, [KEYWORD], silent=True)
+
+    def abandon_move(self, source: str, name: str) -> None:
+        self._select(source, writable=True)
+        self._set_keyword([_uid(name)], present=False)
 
     def _expunge(self, uids: list[int]) -> None:
         """Without UIDPLUS they stay marked as deleted: a plain EXPUNGE would destroy what the user has marked, too."""
