@@ -120,10 +120,11 @@ class Maildir(OnDisk):
 class Imap:
     keeps_ham_in, targets = "inbox", ("inbox", "good", "junk", "trash", "Roskakori")
 
-    def __init__(self, server, root):
+    def __init__(self, server, root, port=None):
         self._user, self._made, self._backup = server.new_user(), {"INBOX"}, {}
         self._client = self._user.client
-        self.settings = f"imap: imap://{self._user.name}@127.0.0.1:{server.port}\npassword_command: echo {PASSWORD}\n"
+        url = f"imap://{self._user.name}@127.0.0.1:{port or server.port}"
+        self.settings = f"imap: {url}\npassword_command: echo {PASSWORD}\n"
 
     def close(self):
         self._client.logout()

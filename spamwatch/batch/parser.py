@@ -20,11 +20,13 @@ lazy from spamwatch.mail.message import Message, parse
 SECONDS = 5.0  # for one message; no known one takes more than a second
 
 
-def parse_safely(raw: bytes) -> Message:
+def parse_safely(raw: bytes, start: bytes = b"") -> Message:
     if workers.is_worker():
-        return _parse_in_time(raw)
+        return _parse_in_time(raw, start)
     with _lock:
-        answer = _ask_helper(raw) or _ask_helper(raw)  # the first helper may have been killed while it was idle
+        answer = _ask_helper(raw, start) or _ask_helper(
+            raw, start
+        )  # the first helper may have been killed while it was idle
     if isinstance(answer, Exception):
         raise answer
     if not answer:
@@ -39,12 +41,12 @@ def start_helper() -> _Helper:
     return _helper
 
 
-def _ask_helper(raw: bytes) -> Message | Exception | None:
+def _ask_helper(raw: bytes, start: bytes) -> Message | Exception | None:
     """None if the helper has died, other than by its alarm."""
     global _helper
     helper = start_helper()
     try:
-        pickle.dump(raw, helper.stream)
+        pickle.dump((raw, start), helper.stream)
         helper.stream.flush()
         answer: Message | Exception = pickle.load(helper.stream)
         return answer
@@ -93,19 +95,19 @@ def _serve() -> None:
 
 
 def _answer(stream: BufferedRWPair) -> None:
-    raw = pickle.load(stream)
+    raw, start = pickle.load(stream)
     try:
-        answer: Message | Exception = _parse_in_time(raw)
+        answer: Message | Exception = _parse_in_time(raw, start)
     except Exception as error:
         answer = error
     pickle.dump(answer, stream)
     stream.flush()
 
 
-def _parse_in_time(raw: bytes) -> Message:
+def _parse_in_time(raw: bytes, start: bytes) -> Message:
     signal.setitimer(signal.ITIMER_REAL, SECONDS)
     try:
-        return parse(raw)
+        return parse(raw, start)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
 

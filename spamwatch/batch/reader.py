@@ -3,6 +3,7 @@
 The parser and numpy are imported on first use, so a command that finds nothing to read starts without them.
 """
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib import import_module
@@ -96,14 +97,14 @@ def weigh(messages: Sequence[Message], model: Model | None, *, keep_tokens: bool
 
 
 def _read[Tag](
-    tagged: Iterable[tuple[Tag, bytes]], model: Model | None, keep_tokens: bool
+    tagged: Iterable[tuple[Tag, bytes, bytes]], model: Model | None, keep_tokens: bool
 ) -> Iterator[tuple[Tag, Reading | Skipped]]:
     """Whatever one message raises, the others are read."""
 
     parsed = []
-    for tag, raw in tagged:
+    for tag, raw, start in tagged:
         try:
-            parsed.append((tag, parse_safely(raw)))
+            parsed.append((tag, parse_safely(raw, start)))
         except Exception as error:
             yield tag, failure(error)
         del raw  # it may have taken the memory that the next one needs
@@ -165,7 +166,7 @@ def read_folders(
 ) -> Iterator[FolderBatch]:
     """Large batches spare the ledger commits, and small ones keep every worker busy to the end."""
     total = sum(map(len, unread.values()))
-    size = 2100 if store.is_remote else min(512, max(_BATCH, total // 24))
+    size = 500 if store.is_remote else min(512, max(_BATCH, total // 24))
 
     def read_job(job: tuple[Folder, Iterable[tuple[str, Fetched | Skipped]], bool]) -> FolderBatch:
         return read_fetched(job[0], job[1], model, keep_tokens=job[2])
@@ -177,7 +178,11 @@ def read_folders(
         for folder, names in unread.items()
         for start in range(0, len(names), size)
     )
-    return spread(read_job, jobs) if total > 4 * _BATCH and not store.is_remote else map(read_job, jobs)
+    if total <= 4 * _BATCH or (store.is_remote and threading.active_count() > 1):  # beside threads, no fork is safe
+        return map(read_job, jobs)
+    if store.is_remote:  # this process downloads while the workers read; what is ahead is lost if the connection is
+        return spread(read_job, ((folder, list(fetched), keep) for folder, fetched, keep in jobs), ahead=2)
+    return spread(read_job, jobs)
 
 
 def read_sources(sources: Iterable[Source]) -> Iterator[SourceBatch]:
@@ -202,12 +207,12 @@ def read_batch(model: Model | None, sources: list[Source]) -> SourceBatch:
     """With a model, the messages are scored, and their tokens are not kept."""
     batch = SourceBatch([], [])
 
-    def messages() -> Iterator[tuple[tuple[Source, bool, Role | None], bytes]]:
+    def messages() -> Iterator[tuple[tuple[Source, bool, Role | None], bytes, bytes]]:
         for source in sources:
             if isinstance(result := read_source(source), Skipped):
                 batch.skipped.append((source, result))
             else:
-                yield from (((source, in_mbox, role), data) for data, in_mbox, role in result)
+                yield from (((source, in_mbox, role), data, b"") for data, in_mbox, role in result)
             del result
 
     for origin, reading in _read(messages(), model, model is None):

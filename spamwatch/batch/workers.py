@@ -17,15 +17,16 @@ _KEEP_MEMORY = 16 * 1024 * 1024
 _work: Callable[[Any], Any] | None = None  # in a worker: inherited through fork, with the model that it refers to
 
 
-def spread[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
-    """Like `map`, in order, and with few results waiting at any time. The work must not use a ledger that is open.
+def spread[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job], *, ahead: int = 0) -> Iterator[Result]:
+    """Like `map`, in order, and with few results waiting at any time, or with so many jobs taken `ahead`.
 
-    A worker has no workers of its own. If one dies, this process does the rest, so work must be safe to repeat.
+    The work must not use a ledger that is open. A worker has no workers of its own. If one dies, this process does the
+    rest, so work must be safe to repeat.
     """
     jobs = iter(jobs)
-    first = list(islice(jobs, _WORTH_FORKING))
+    first = list(islice(jobs, 0 if ahead else _WORTH_FORKING))
     cpus = os.process_cpu_count() or 1
-    if len(first) < _WORTH_FORKING or cpus == 1 or _work:
+    if (not ahead and len(first) < _WORTH_FORKING) or cpus == 1 or _work:
         yield from map(work, chain(first, jobs))
         return
 
@@ -33,7 +34,7 @@ def spread[Job, Result](work: Callable[[Job], Result], jobs: Iterable[Job]) -> I
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (work, os.getpid()))
     to_hand_out, unfinished = tee(chain(first, jobs))
     try:
-        for result in pool.map(_run, to_hand_out, buffersize=4 * workers):
+        for result in pool.map(_run, to_hand_out, buffersize=ahead or 4 * workers):
             next(unfinished)
             yield result
     except BrokenExecutor:

@@ -33,7 +33,9 @@ _SMALLEST_RATIO = (2000, 5000), (0.1, 0.25)
 _INSIST_MARGIN = 1.5  # how far past the cut a correction is pushed, so that its near copies get past too
 _MOST_INSISTED = 20  # counts; two corrections that contradict each other would otherwise outbid all other mail
 # The margins below which an example is left out. Stricter ones catch more spam, and junk more unusual good mail.
-_LEAST_MARGINS = {(Strength.DOUBTFUL, False): -0.5, (Strength.DOUBTFUL, True): 0.0, (Strength.SUSPECT, False): 1.5}
+_DOUBTFUL_HAM, _SUSPECT_HAM = -0.5, 1.5
+# Another filter's spam is believed the less, the greater the share of it that looks like ham.
+_DOUBTFUL_SPAM = (0.03, 0.15), (-1.0, 0.25)
 _SAMPLED = np.arange(48)  # of an example's tokens
 
 _Column = NDArray[np.float32]
@@ -66,8 +68,11 @@ def train(examples: Sequence[Example]) -> Trained:
     scores = np.empty(len(examples))
     scores[~is_suspect] = first.held_out
     scores[is_suspect] = first.weights.score([example.bag for example in compress(examples, is_suspect)])
-    margins = np.where([example.is_spam for example in examples], scores, -scores)
-    is_kept = margins >= [_LEAST_MARGINS.get((example.strength, example.is_spam), -np.inf) for example in examples]
+    is_spam = np.array([example.is_spam for example in examples], np.bool_)
+    is_doubtful = np.array([strength is Strength.DOUBTFUL for strength in strengths], np.bool_)
+    mistaken = np.count_nonzero(scores[is_doubtful & is_spam] < 0) / max(1, int((is_doubtful & is_spam).sum()))
+    least = np.where(is_suspect, _SUSPECT_HAM, np.where(is_spam, np.interp(mistaken, *_DOUBTFUL_SPAM), _DOUBTFUL_HAM))
+    is_kept = ~(is_doubtful | is_suspect) | (np.where(is_spam, scores, -scores) >= least)
     second = first if (is_kept == ~is_suspect).all() else _fit(list(compress(examples, is_kept)))
     if second.cut == np.inf:
         return Trained(first.weights, first.cut, scores)

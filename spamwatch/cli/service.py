@@ -199,6 +199,7 @@ def _status_page(found: dict[str, Any]) -> Iterator[str]:
         yield f"Cut        {found['cut']:.2f}" + (
             f", {found['site_share']:.0%} from the site model" if found["site_share"] else ""
         )
+    yield from (f"Server     {refusal}" for refusal in found["refusals"])
     yield from (f"Skipped    {files['count']}: {files['cause']}" for files in found["skipped"])
     if found["folders"] and found["folders"][0]["role"] == "inbox":
         yield from ("", "Folders", *_folder_table([tuple(folder.values()) for folder in found["folders"]]))

@@ -8,16 +8,17 @@ from spamwatch.daemon.session import Session
 from spamwatch.errors import LoginRefusedError, OutageError, describe
 from spamwatch.mailbox.follow.folders import refresh_folders
 from spamwatch.mailbox.mailbox import OpenMailbox
+from spamwatch.mailbox.report.status import note_refusals
 from spamwatch.mailbox.retrain import refresh_model, retrain
 from spamwatch.rules.roles import Folder, Role
 from spamwatch.stores.imap.account import ImapAccount
+from spamwatch.stores.store import ThrottledError
 
 _ROUND = 20.0  # seconds between looks at every folder; IDLE watches only the inbox
 _POLL = 5.0  # between looks at the inbox, without IDLE
 _SLICE = 0.5  # of looking at other folders, before the inbox has its turn again
-_AFTER_NEWS = 1.0  # news that comes as IDLE starts can go unheard, and news comes in bursts
 _FAULT_PAUSE = 1.0, 120.0  # the first, and the longest
-_REFUSED_PAUSE = 60.0, 3600.0  # servers lock an account after a few wrong passwords
+_REFUSED_PAUSE = 60.0  # the login itself waits longer, unless the password has changed
 
 
 class AccountThread:
@@ -26,6 +27,7 @@ class AccountThread:
         self._pause = 0.0
         self._stopping = threading.Event()
         session.take_claim()
+        store.forget_refused_login()  # a start or a reload says that something was put right
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
@@ -42,11 +44,13 @@ class AccountThread:
                     self.session.open(box)
                     self._serve(box)
             except Exception as error:
+                self._pause = longer(self._pause, *_FAULT_PAUSE)
+                if isinstance(error, LoginRefusedError):
+                    self._pause = _REFUSED_PAUSE
+                elif isinstance(error, ThrottledError):
+                    self._pause = max(self._pause, min(error.seconds, 3600))
                 if not self._stopping.is_set():
                     self.session.reporter.failed(describe(error))
-                self._pause = longer(
-                    self._pause, *_REFUSED_PAUSE if isinstance(error, LoginRefusedError) else _FAULT_PAUSE
-                )
 
     def _serve(self, box: OpenMailbox) -> None:
         session, reporter = self.session, self.session.reporter
@@ -55,36 +59,36 @@ class AccountThread:
         while not self._stopping.is_set() and not box.ledger.was_replaced():
             now = time.monotonic()
             if next_scan <= now:
-                reporter.retrained(retrain(box))
-                next_scan = time.monotonic() + 60 * self._config.retrain_minutes
+                reporter.retrained(report := retrain(box))
+                pause = 60 * self._config.retrain_minutes  # but what was refused is tried again sooner
+                next_scan = time.monotonic() + (min(pause, 3 * _ROUND) if report.left else pause)
             if next_round <= now and not unchecked:
                 session.grant_wishes(box)
                 unchecked, next_round = refresh_folders(box)[1:], now + max(_ROUND, self._config.poll_seconds)
             while unchecked and time.monotonic() < now + _SLICE:
                 session.look(box, unchecked.pop())
-            had_news = self._take_steps(box)
+            self._take_steps(box)
             reporter.recovered()
+            note_refusals(box)
             if box.is_behind():
                 reporter.retrained(refresh_model(box))
             session.judge_again(box)
             if not unchecked:
                 due = min(next_scan, next_round, session.queue.due) - time.monotonic()
-                self._wait(max(0, min(due, _AFTER_NEWS) if had_news else due))
+                self._wait(max(0, due))
                 self._pause = 0
 
-    def _take_steps(self, box: OpenMailbox) -> bool:
-        """Deal with the inbox and whatever else is queued, and tell whether there was anything."""
+    def _take_steps(self, box: OpenMailbox) -> None:
+        """Deal with the inbox and whatever else is queued."""
         session = self.session
         if session.look(box, self._store.inbox).missing:  # most likely to Junk
             for folder in box.folders().values():
                 if folder.exists and folder.role is Role.JUNK:
                     session.look(box, folder)
-        had_news = session.queue.due <= time.monotonic()
         while session.queue.due <= time.monotonic() and not self._stopping.is_set():
             if outage := session.step(box).outage:
                 raise OutageError(outage)
-        return had_news
 
     def _wait(self, seconds: float) -> None:
-        if self._config.poll_seconds or not self._store.wait(seconds):
+        if self._config.poll_seconds or not self._store.wait(seconds, to_move=not self._config.dry_run):
             self._stopping.wait(min(seconds, self._config.poll_seconds or _POLL))

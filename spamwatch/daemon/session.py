@@ -70,7 +70,7 @@ class Session:
         set_up(box)
         recover(box)
         refresh_folders(box)
-        note_trouble(self.mailbox, "")
+        note_trouble(self.mailbox, self.reporter.fault)
 
     def look(self, box: OpenMailbox, folder: Folder) -> changes.Changes:
         """Queue whatever differs from the ledger."""
@@ -122,12 +122,17 @@ class Session:
     def _note_departures(self, tracker: Tracker, folder: Folder) -> tuple[list[str], dict[str, float]]:
         """Take names from the queue. Return those that are to be read, and all that were taken, with their times."""
         taken = self.queue.take(folder.name, _SLICE if self._takes_turns else None)
-        found = changes.by_hints(tracker.box, folder.name, list(taken))
-        # Proving that mail has left takes a listing, so one had better serve many.
-        if found.missing and (more := self.queue.take(folder.name, _BULK)):
-            taken |= more
+        try:
             found = changes.by_hints(tracker.box, folder.name, list(taken))
-        tracker.leave(folder.name, found.missing)
+            # Proving that mail has left takes a listing, so one had better serve many.
+            if found.missing and (more := self.queue.take(folder.name, _BULK)):
+                taken |= more
+                found = changes.by_hints(tracker.box, folder.name, list(taken))
+            tracker.leave(folder.name, found.missing)
+        except PermissionError:
+            if folder.is_inbox:
+                raise
+            return [], taken
         return found.new + found.stale, taken
 
     def _read_or_wait(
@@ -137,6 +142,9 @@ class Session:
         try:
             for batch in self._read(tracker.box, folder, names, until) if names else ():
                 self._deal_with(tracker, batch, names, step)
+        except PermissionError:  # the next look finds these again
+            if folder.is_inbox:
+                raise
         except OutageError as error:
             if not self._takes_turns:
                 raise

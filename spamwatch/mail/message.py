@@ -25,7 +25,7 @@ class Message(NamedTuple):
     headers: Headers
     subject: str
     contents: Contents
-    size: int
+    size: int  # of its body, as far as the digest covers that
     enclosed: Message | None = None  # the innermost message of a report or a forward
 
     @property
@@ -39,7 +39,16 @@ class Message(NamedTuple):
         return "\n".join(self.contents.texts).strip()
 
 
-def parse(raw: bytes, wrappers: int = 0) -> Message:
+def parse(raw: bytes, start: bytes = b"") -> Message:
+    """If `raw` lacks the parts that nobody reads, `start` is how the whole message starts."""
+    message = _parse(raw, 0)
+    if not start:
+        return message
+    whole = _parse(start, _MAX_WRAPPERS)
+    return message._replace(identity=whole.identity._replace(former_digest=b""), size=whole.size)
+
+
+def _parse(raw: bytes, wrappers: int) -> Message:
     is_utf16 = raw.startswith(UTF16_MARKS)
     limit = _MAX_UTF16 if is_utf16 else MAX_SIZE
     too_large = len(raw) > limit
@@ -54,8 +63,8 @@ def parse(raw: bytes, wrappers: int = 0) -> Message:
         contents.limit = f"larger than {limit >> 20} MB"
     named = contents.named
     subject = " ".join(header_text(named.get("subject", ""), contents.charset).split())
-    inner = parse(contents.attached, wrappers + 1) if contents.attached and wrappers < _MAX_WRAPPERS else None
-    identity, size = _identify(raw, contents, named, subject), len(raw) - contents.body_start
+    inner = _parse(contents.attached, wrappers + 1) if contents.attached and wrappers < _MAX_WRAPPERS else None
+    identity, size = _identify(raw, contents, named, subject), min(len(raw) - contents.body_start, DIGESTED)
     return Message(identity, contents.headers, subject, contents, size, inner and (inner.enclosed or inner))
 
 

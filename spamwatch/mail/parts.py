@@ -193,6 +193,21 @@ def _part(named: dict[str, str], start: int, end: int, default: str) -> _Part:
     return _Part(kind, encoding[0] if encoding else "", start, end)
 
 
+def boundary_in(head: bytes) -> bytes:
+    """That of a multipart, given its headers."""
+    kind = _part_of(head).kind
+    return kind.boundary.encode("utf-8", "replace") if kind.name.startswith("multipart/") else b""
+
+
+def is_read(head: bytes) -> bool:
+    """Whether the body of the part with these headers can matter to a verdict."""
+    return _part_of(head).kind.name.startswith(("text/", "message/", "multipart/"))
+
+
+def _part_of(head: bytes) -> _Part:
+    return _part(dict(reversed(parse_block(head + b"\n", whole_message=False)[0])), 0, 0, "text/plain")
+
+
 def _shown(alternatives: list[_Part]) -> _Part | None:
     """Mail clients show the last that is HTML or may hold some, or else the last plain text."""
     filled = [part for part in reversed(alternatives) if part.end - part.start > 2]

@@ -31,7 +31,9 @@ def fixed_part(path: Path) -> Path:
 def find_stores(config: Config) -> dict[str, Store]:
     """Each mailbox by name. Under a pattern, the name is what the wildcards matched, such as `example.org/ann`."""
     if config.accounts:
-        return {name: ImapAccount(account) for name, account in config.accounts.items()}
+        return {
+            name: ImapAccount(account, config.state / "mailboxes" / name) for name, account in config.accounts.items()
+        }
     if not config.maildir:
         return {ONLY_MAILBOX: PlainFolders(config)}
     parts, wild, anchor = config.maildir.parts, _wild_parts(config.maildir), fixed_part(config.maildir)

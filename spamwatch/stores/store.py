@@ -5,7 +5,7 @@ which does not. A store reports what is there; it decides nothing.
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ class Obstacle(Enum):
     NOT_MAIL = auto()
     SEALED = auto()
     FAILED = auto()
+    UNCONFIRMED = auto()  # a move may or may not have happened
 
 
 class Skipped(NamedTuple):
@@ -38,6 +39,14 @@ class RefusedError(SpamwatchError):
     """A server said no to one command. The connection is still good."""
 
 
+class ThrottledError(SpamwatchError):
+    """A server wants to be left alone for a while."""
+
+    def __init__(self, text: str, seconds: float = 0) -> None:
+        super().__init__(text)
+        self.seconds = seconds
+
+
 def failure(error: Exception) -> Skipped:
     if isinstance(error, UnreadableError):
         return Skipped(Obstacle.SEALED, str(error))
@@ -50,6 +59,7 @@ def failure(error: Exception) -> Skipped:
 class Fetched(NamedTuple):
     sighting: Sighting
     data: bytes
+    start: bytes = b""  # if the data lacks the parts that nobody reads: how the whole message starts
 
 
 class Known(NamedTuple):
@@ -83,6 +93,14 @@ class Store:
         """Every folder that exists now, the inbox first."""
         return []
 
+    def has_folder(self, folder: str) -> bool:
+        """Of one that `folders` has left out: whether it is there after all, or may be."""
+        return False
+
+    def refusals(self) -> list[str]:
+        """What a server refuses that we can do without, and how."""
+        return []
+
     def destination(self, verdict: Verdict) -> Folder:
         """Where mail with this verdict belongs. It may not exist yet."""
         return self.inbox
@@ -102,6 +120,10 @@ class Store:
         """The name for each key."""
         return {}
 
+    def has_listed_all(self, folder: str) -> bool:
+        """Whether the last `names` had as many as the folder is said to hold."""
+        return True
+
     def stamps(self, folder: str, names: Iterable[str]) -> dict[str, Stamp]:
         """Of those that are there under these very names."""
         return {}
@@ -119,7 +141,7 @@ class Store:
         return set()
 
     def horizon(self, folder: str) -> str:
-        """If the store numbers mail as it comes, the name that the next to come to a folder will get."""
+        """If the store numbers mail as it comes, the name that will follow the last that `names` gave."""
         return ""
 
     def version(self, folder: str) -> str:
@@ -146,8 +168,8 @@ class Store:
         is_taken: Callable[[str], bool],
         *,
         is_junking: bool = False,
-    ) -> Iterator[tuple[str, Stamp] | Skipped | None]:
-        """Move messages, unless they have changed, and give the new name and stamp of each if known.
+    ) -> Iterator[tuple[str, Stamp] | Skipped]:
+        """Move messages, unless they have changed, and give the new name and stamp of each.
 
         A crash leaves a message in the source, in the target, or whole in both. `is_taken` tells keys to avoid.
         `is_junking` says that it is for our verdict, which other installations must be able to tell.
@@ -160,8 +182,8 @@ class Store:
     def announce_moves(self, folder: str) -> None:
         """Make a server that shares the store notice that mail has left a folder. A delivery can undo this."""
 
-    def finish_move(self, source: str, name: str, target: str, new_name: str) -> None:
-        """After a crash, remove a message from the source if the target holds its finished copy."""
+    def finish_moves(self, source: str, target: str, new_names: Mapping[str, str]) -> None:
+        """Remove from the source the messages whose finished copies the target has been found to hold."""
 
-    def abandon_move(self, source: str, name: str) -> None:
-        """After a crash, undo whatever was done to a message that never left."""
+    def abandon_moves(self, source: str, names: Sequence[str]) -> None:
+        """Undo whatever was done to messages that were to be moved, and have not left."""

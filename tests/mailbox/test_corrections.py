@@ -82,7 +82,7 @@ def test_a_mark_outlasts_the_role_of_its_folder_and_a_flood_from_junk(new_home, 
     work = make_maildir(maildir / ".Work")
     kept = [deliver(work, letter("ham"), "cur", ":2,S") for _ in range(20)]
     home = new_home().init("--maildir", maildir)
-    marked, guessed = (move(junk_one(home, maildir), work) for _ in range(2))
+    marked, guessed = (move(path, work) for path in [junk_one(home, maildir), junk_one(home, maildir)])
     home.run("mark", "ham", marked, kept[0])
     assert home.labels() == (47, 25, 2)
     for path in mail_in(maildir / ".Junk")[:4]:

@@ -108,7 +108,7 @@ def test_the_intent_comes_before_the_move_and_the_ledger_is_synced_before_the_fo
 def test_one_message_blocks_no_other_whatever_it_raises(home, monkeypatch, step):
     real = getattr(reader, step)
     with monkeypatch.context() as patch:
-        patch.setattr(reader, step, lambda given: 1 / 0 if "cursed" in repr(given) else real(given))
+        patch.setattr(reader, step, lambda *given: 1 / 0 if "cursed" in repr(given) else real(*given))
         for name in "abc":
             home.drop(name, letter("spam", Subject="cursed" if name == "b" else "cash"))
         once(home)

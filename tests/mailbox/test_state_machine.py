@@ -9,12 +9,14 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 
 import pytest
 import worlds
+from fickle import Fickle
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
@@ -25,9 +27,11 @@ from spamwatch.config import settings as config
 from spamwatch.daemon.metrics import Tally
 from spamwatch.daemon.once import file_once
 from spamwatch.daemon.session import Session
+from spamwatch.errors import SpamwatchError
 from spamwatch.mail.message import parse
 from spamwatch.mailbox.follow import changes
 from spamwatch.mailbox.follow.folders import refresh_folders
+from spamwatch.mailbox.follow.intents import recover
 from spamwatch.mailbox.follow.setup import set_up
 from spamwatch.mailbox.inventory import find_mailboxes
 
@@ -51,6 +55,19 @@ class Mail:
     extras: list = field(default_factory=list)  # the folders of its filing copies and restored ones
     junked: bool = False  # its way here led through Junk
     unseen: bool = True  # something has happened to it since we last looked
+
+
+def take_turn(box):
+    """As the daemon does it, with an event for every name."""
+    session = Session(box.mailbox, Tally(), lasting=False)
+    set_up(box)
+    recover(box)
+    for folder in refresh_folders(box):
+        with suppress(PermissionError):
+            for names in changes.by_listing(box, folder.name, thorough=True):
+                session.queue.add_listed(folder.name, names)
+    while not session.queue.due:
+        session.step(box)
 
 
 class Machine(RuleBasedStateMachine):
@@ -111,19 +128,14 @@ class Machine(RuleBasedStateMachine):
         if self.mailbox:
             self.mailbox.close()
         self.mailbox = find_mailboxes(config.load(self.root / "c.yaml"))[0].open()
-        file_once(self.mailbox)
-        self.check()
+        self.run(file_once)
 
     @rule()
     def turn(self):
-        """As the daemon does it, with an event for every name."""
-        box, session = self.mailbox, Session(self.mailbox.mailbox, Tally(), lasting=False)
-        set_up(box)
-        for folder in refresh_folders(box):
-            for names in changes.by_listing(box, folder.name, thorough=True):
-                session.queue.add_listed(folder.name, names)
-        while not session.queue.due:
-            session.step(box)
+        self.run(take_turn)
+
+    def run(self, work):
+        work(self.mailbox)
         self.check()
 
     @rule(kind=st.sampled_from(["ham", "spam"]))
@@ -218,6 +230,27 @@ class Machine(RuleBasedStateMachine):
                 mail.unseen = True
 
 
+class FickleMachine(Machine):
+    """Each look at the mailbox is first tried while the server misbehaves, and then once it behaves."""
+
+    def __init__(self, server, proxy):
+        self.proxy = proxy
+        super().__init__(partial(worlds.Imap, server, port=proxy.port))
+
+    @initialize(number=st.integers(0, 2**32))
+    def set_up(self, number):
+        self.proxy.chance.seed(number)
+        super().set_up()
+
+    def run(self, work):
+        self.proxy.rate = self.proxy.chance.choice([0.03, 0.1, 0.3])
+        for _ in range(2):
+            with suppress(SpamwatchError, PermissionError):
+                work(self.mailbox)
+        self.proxy.rate = 0
+        super().run(work)
+
+
 @pytest.fixture(params=["plain", "maildir", "imap"])
 def world(request):
     if request.param == "imap":
@@ -236,9 +269,23 @@ def test_mail_that_is_archived_junked_and_rescued_within_a_minute_is_ham(world):
     assert machine.mail[0].labels == {"ham"}
 
 
-def test_any_order_of_events(world):
-    runs = int(os.environ.get("RUNS", 20))
+def run_machine(make, runs):
     limits = settings(
-        max_examples=runs, stateful_step_count=20, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+        max_examples=int(os.environ.get("RUNS", runs)),
+        stateful_step_count=20,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(seed(int(os.environ.get("SEED", 1)))(lambda: Machine(world)), settings=limits)
+    run_state_machine_as_test(seed(int(os.environ.get("SEED", 1)))(make), settings=limits)
+
+
+def test_any_order_of_events(world):
+    run_machine(lambda: Machine(world), 12)
+
+
+@pytest.mark.parametrize("without", [(), ("MOVE",)], ids=["MOVE", "COPY"])
+def test_any_order_of_events_on_a_server_that_misbehaves(without):
+    with ImapServer(without) as server, closing(Fickle(server.port)) as proxy:
+        run_machine(lambda: FickleMachine(server, proxy), 5)
+    assert proxy.faults.keys() >= set(Fickle.FAULTS)

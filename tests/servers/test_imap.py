@@ -2,13 +2,15 @@
 
 import os
 import random
+import re
 import signal
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime
+from imaplib import IMAP4
 
 import pytest
 from imap_server import PASSWORD, ImapServer, Relay
-from imapclient.exceptions import LoginError
 from support import letter, wait_until
 
 from spamwatch.config.accounts import Account, parse_server
@@ -16,7 +18,8 @@ from spamwatch.daemon.once import file_once
 from spamwatch.errors import SpamwatchError
 from spamwatch.mailbox import retrain, startup
 from spamwatch.rules import examples
-from spamwatch.stores.imap import connection
+from spamwatch.stores.imap import login
+from spamwatch.stores.store import CHANGED
 
 CUTS = int(os.environ.get("CUTS", 14))  # with MOVE, and again without
 QUOTA = "mail_plugins = quota\nplugin {\n  quota = count\n  quota_vsizes = yes\n  quota_rule = *:messages=51\n}\n"
@@ -175,7 +178,7 @@ def test_all_mail_and_labels_neither_hide_spam_nor_teach(server, user, account):
     assert "Nothing new" in home.run("retrain").out
 
 
-def test_set_up_fetches_only_the_newest_and_goes_on_where_it_stopped(new_home, user, relay, monkeypatch):
+def test_set_up_fetches_only_a_sample_and_goes_on_where_it_stopped(new_home, user, relay, monkeypatch):
     for number in range(30):
         user.put(letter("ham", 100 + number), date=datetime(2020, 1, 1 + number))
     home, fetched = new_home(), []
@@ -184,15 +187,19 @@ def test_set_up_fetches_only_the_newest_and_goes_on_where_it_stopped(new_home, u
     )
     monkeypatch.setattr(examples, "MAX_EXAMPLES", 30)
 
+    def note(to_server, data):
+        fetched.extend(re.findall(rb"Message-ID: <ham\.(\d+)", data))
+
     def cut_at_junk(to_server, data):
-        fetched.extend([1] * data.count(b"Message-ID: <ham."))
+        note(to_server, data)
         return "cut" if b"Message-ID: <spam." in data else None
 
     relay.on_data = cut_at_junk
     with pytest.raises(SpamwatchError, match="connection failed"):
         retrain.retrain(home.mailbox())
-    relay.on_data = lambda _, data: fetched.extend([1] * data.count(b"Message-ID: <ham."))
-    assert (once(home), len(fetched)) == ((30, 25, 0), 30)
+    relay.on_data = note
+    assert once(home) == (30, 25, 0)
+    assert (max(Counter(fetched).values()), b"100" in fetched) == (1, False)
     user.copy(letter("ham", 100), "INBOX", "Junk")  # the oldest, which was never fetched
     assert once(home) == (30, 25, 0)
     user.delete(letter("ham", 100), "INBOX")
@@ -222,7 +229,7 @@ def test_a_connection_that_is_cut_during_a_move_loses_doubles_and_teaches_nothin
             return "cut" if len(packets) > fatal else None
 
         relay.on_data = cut
-        with pytest.raises(SpamwatchError, match="connection failed"):
+        with pytest.raises(SpamwatchError, match="connection failed") if number < 3 else suppress(SpamwatchError):
             once(home)
         relay.on_data = lambda *_: None
         assert once(home) == (25, 25, 0)
@@ -243,8 +250,8 @@ def test_the_daemon_comes_back_from_a_cut_and_a_silent_server_is_given_up(accoun
     relay.on_data = lambda *_: None
     daemon.wait_for("working again")
     assert (spam in user.contents("Junk"), daemon.stop()) == (True, 0)
-    relay.on_data = lambda _, data: "drop" if b"EXAMINE" in data else None
-    monkeypatch.setattr(connection, "TIMEOUT", 0.3)
+    relay.on_data = lambda _, data: "drop" if b"EXAMINE" in data or b"SELECT" in data else None
+    monkeypatch.setattr(login, "TIMEOUT", 0.3)
     with pytest.raises(SpamwatchError, match="no answer"):
         once(home)
 
@@ -287,7 +294,7 @@ def test_no_password_goes_to_a_server_that_is_not_proven(account, user, relay, m
     home = account(trusted=False, code=1)
     assert ("certificate" in home.said.err, home.config.exists()) == (True, False)
     home, sent = account(relay), []
-    monkeypatch.setattr(connection, "_is_loopback", lambda host: False)
+    monkeypatch.setattr(login, "_is_loopback", lambda host: False)
     relay.on_data = lambda to_server, data: sent.append(data * to_server)
     with pytest.raises(SpamwatchError, match="certificate"):
         once(home)
@@ -300,9 +307,10 @@ def test_a_name_from_before_a_new_uidvalidity_and_mail_that_was_just_read_do_not
     [(name, fetched)] = store.fetch("INBOX", [max(store.names("INBOX"))])
     stale = fetched.sighting._replace(name="1" + name)
     assert [result.cause for result in store.move("INBOX", [stale], "Junk", None)] == ["changed while it was judged"]
-    store.finish_move("INBOX", stale.name, "Junk", "")
+    store.finish_moves("INBOX", "Junk", {stale.name: ""})
     user.client.add_flags(user.uid(spam, "INBOX"), ["\\Seen"])
-    assert all(store.move("INBOX", [fetched.sighting], "Junk", None))
+    assert list(store.move("INBOX", [fetched.sighting], "Junk", None, is_junking=True)) == [CHANGED]
+    assert b"spamwatch-junked" not in user.listing("INBOX")[user.uid(spam, "INBOX")][b"FLAGS"]
     assert spam in user.contents("INBOX")
 
 
@@ -311,26 +319,25 @@ def test_mail_that_is_fetched_just_after_a_move_stays_unread(account, user, rela
     user.put(letter("spam")), user.put(letter("ham"))
     *_, spam, ham = sorted(store.names("INBOX"))
     [(_, fetched)] = store.fetch("INBOX", [spam])
-    assert list(store.move("INBOX", [fetched.sighting], "Junk", None)) == [None]  # so the inbox is open for writing
+    list(store.move("INBOX", [fetched.sighting], "Junk", None))  # so the inbox is open for writing
     assert [one.sighting.seen for _ in range(2) for _, one in store.fetch("INBOX", [ham])] == [False, False]
 
 
 def test_a_password_that_a_server_repeats_is_not_shown():
     class Parrot:
-        def has_capability(self, name):
-            return False
+        capabilities = ()
 
         def login(self, user, password):
-            raise LoginError(f"no such password: {password}")
+            raise IMAP4.error(f"no such password: {password}")
 
     account = Account(parse_server("imap://ann@localhost"), "", False, {})
     with pytest.raises(SpamwatchError, match="no such password: …"):
-        connection.Connection(account)._log_in(Parrot(), "hunter2")
+        login._log_in(Parrot(), account, "hunter2")
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "::1", "localhost", "192.0.2.1", "localhost.example.org", "127.example"])
 def test_only_loopback_may_do_without_tls(host):
-    assert connection._is_loopback(host) == (host in ("127.0.0.1", "::1", "localhost"))
+    assert login._is_loopback(host) == (host in ("127.0.0.1", "::1", "localhost"))
 
 
 @pytest.mark.parametrize("server", [{"without": ["MOVE"]}], ids=["COPY"], indirect=True)

@@ -105,7 +105,7 @@ def _carry_out(box: OpenMailbox, plans: list[Filed], filing: Filing) -> Filing:
             if isinstance(result, Skipped):
                 filing.unmoved.append((plan.place.name, result))
             else:
-                filing.filed.append(plan._replace(place=result or plan.place))
+                filing.filed.append(plan._replace(place=result))
         try:
             if filing.filed and not filing.outage:
                 record(box.ledger, [one.judged for one in filing.filed], durable=bool(leaving))

@@ -1,11 +1,12 @@
 """How a folder differs from the ledger's record of it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from spamwatch.mailbox.mailbox import OpenMailbox
 from spamwatch.rules.places import ABSENT, State
 
+UNSEEN = "?"  # the horizon of a folder that was there at set-up, and could not be listed
 _TO_READ = (State.UNFETCHED, State.FAILED)
 
 
@@ -18,12 +19,17 @@ class Changes(NamedTuple):
 def by_listing(box: OpenMailbox, folder: str, *, thorough: bool = False) -> Changes:
     """Only a `thorough` look finds what is stale."""
     store, ledger = box.store, box.ledger
+    horizon = ledger.folders.horizon(folder) if store.is_remote else ""
+    if horizon == UNSEEN:
+        return Changes([], [], [])
     version, recorded = store.version(folder), ledger.folders.version(folder)
     may_be_rewritten = thorough and not store.is_remote
     if version and version == recorded and not may_be_rewritten:
         unread = [place for state in _TO_READ if thorough for place in ledger.places.in_state(state)]
         return Changes([], sorted(place.name for place in unread if place.folder == folder), [])
     names = store.names(folder)
+    if store.is_remote and box.writable:
+        _keep_horizon(box, folder, horizon, names)
     stamps = store.stamps(folder, names.values()) if may_be_rewritten else {}
     stale, missing, is_moving = [], [], False
     for key, old_name, state, stamp in ledger.places.outline(folder):
@@ -33,11 +39,21 @@ def by_listing(box: OpenMailbox, folder: str, *, thorough: bool = False) -> Chan
             missing += [old_name, name] if name else [old_name]
         if name and (state == State.MOVING or (thorough and (state in _TO_READ or stamps.get(name, stamp) != stamp))):
             stale.append(name)
-    matching = "" if names or missing or is_moving else version
+    matching = "" if names or missing or is_moving or not store.has_listed_all(folder) else version
     if matching != recorded and box.writable:
         with ledger.transaction():
             ledger.folders.set_version(folder, matching)
     return Changes(sorted(names.values()), stale, missing)
+
+
+def _keep_horizon(box: OpenMailbox, folder: str, horizon: str, names: Collection[str]) -> None:
+    """When a server numbers a folder anew, nothing tells old mail from new. Formats 1 and 2 had no horizon."""
+    now = box.store.horizon(folder)
+    if horizon.partition("-")[0] != now.partition("-")[0]:
+        known = box.ledger.places.at(folder, names)
+        is_renumbered = bool(horizon) and folder == box.store.inbox.name
+        with box.ledger.transaction():
+            box.ledger.folders.set_horizon(folder, now if is_renumbered else min(known, default=now.partition("-")[0]))
 
 
 def by_hints(box: OpenMailbox, folder: str, names: Sequence[str]) -> Changes:

@@ -1,6 +1,7 @@
 """Keeping the ledger's list of folders, and their roles, up to date."""
 
 import time
+from collections import Counter
 from contextlib import suppress
 from math import inf
 
@@ -9,8 +10,8 @@ from spamwatch.labels import SPAM
 from spamwatch.mailbox.mailbox import OpenMailbox
 from spamwatch.rules.labels import Entry, withdrawn
 from spamwatch.rules.moves.states import Change, after_each
-from spamwatch.rules.moves.vetoes import unclear_folder
-from spamwatch.rules.places import Place, State, Via
+from spamwatch.rules.moves.vetoes import folder_renamed, unclear_folder
+from spamwatch.rules.places import COPIES, Place, State, Via
 from spamwatch.rules.roles import SMALLEST_SAMPLE, Basis, Folder, Role, role_by_sample
 
 _SAMPLE = 100
@@ -28,7 +29,8 @@ def current_folders(box: OpenMailbox) -> list[Folder]:
             folders.append(folder._replace(since=now))
         else:
             folders.append(old if old.is_guessed and folder.is_guessed else folder._replace(since=old.since))
-    return folders
+    listed = {folder.name for folder in folders}  # a server's list may be cut short
+    return folders + [f for f in known.values() if f.exists and f.name not in listed and box.store.has_folder(f.name)]
 
 
 def refresh_folders(box: OpenMailbox) -> list[Folder]:
@@ -38,23 +40,55 @@ def refresh_folders(box: OpenMailbox) -> list[Folder]:
         known, folders = box.folders(), {folder.name: folder for folder in current_folders(box)}
         for folder in folders.values():
             if folder != (old := known.get(folder.name)):
-                _change(box, old if old and old.exists else folder, folder)
+                with suppress(PermissionError):  # it keeps its old role until it can be listed
+                    _change(box, old if old and old.exists else folder, folder)
+        appeared = [folder for name, folder in folders.items() if name not in known or not known[name].exists]
         for folder in (folder for folder in known.values() if folder.exists and folder.name not in folders):
             now, places = time.time_ns(), ledger.places.in_folder(folder.name)
+            for new in appeared if box.store.is_remote else ():
+                with suppress(PermissionError):
+                    places = (
+                        _follow_rename(box, folder, places, new) if places and new.role is not Role.IGNORE else places
+                    )
             with ledger.transaction():
                 ledger.folders.put([folder._replace(exists=False)])
                 ledger.places.remove(places)
                 ledger.places.put(after_each(Change.LEAVE, places, since=now, left=now))
+        folders |= {name: folder for name, folder in (box.folders() if appeared else {}).items() if name in folders}
     return [folder for folder in folders.values() if folder.role not in (Role.IGNORE, Role.ALL)]
 
 
 def unfetched_places(box: OpenMailbox, folder: Folder) -> list[Place]:
     """What a folder holds now, as mail that was there before we looked."""
     store, now = box.store, time.time_ns()
-    with suppress(PermissionError):
-        stamps = store.stamps(folder.name, store.names(folder.name).values())
-        return [Place(folder.name, store.key(n), n, State.UNFETCHED, Via.SET_UP, stamps[n], now) for n in stamps]
-    return []
+    stamps = store.stamps(folder.name, store.names(folder.name).values())
+    return [Place(folder.name, store.key(n), n, State.UNFETCHED, Via.SET_UP, stamps[n], now) for n in stamps]
+
+
+def _follow_rename(box: OpenMailbox, old: Folder, places: list[Place], new: Folder) -> list[Place]:
+    """If `new` holds most of what the vanished folder did, carry those places over, and return the others.
+
+    A size and a date that only one message has stand for it here, which spares downloading the folder again.
+    """
+    now_there = {place.stamp: place for place in unfetched_places(box, new)}
+    counts = Counter(place.stamp for place in places)
+    found = {
+        p for p in places if p.stamp in now_there and counts[p.stamp] == 1 and p.state not in (State.MOVING, *COPIES)
+    }
+    if 2 * len(found) <= len(places) or (old.side != SPAM and new.side == SPAM):
+        return places
+    carried = [
+        place._replace(folder=new.name, key=now_there[place.stamp].key, name=now_there[place.stamp].name)
+        for place in found
+    ]
+    if old.side == SPAM and new.side != SPAM:
+        carried = [place._replace(via=Via.JUNK, cause=place.cause or folder_renamed.__name__) for place in carried]
+    with box.ledger.transaction():
+        box.ledger.places.remove(found)
+        box.ledger.places.put(carried)
+        if old.is_guessed and new.is_guessed:
+            box.ledger.folders.put([old._replace(name=new.name, title=new.title)])
+    return [place for place in places if place not in found]
 
 
 def _change(box: OpenMailbox, old: Folder, folder: Folder) -> None:

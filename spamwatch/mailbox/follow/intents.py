@@ -19,11 +19,11 @@ from spamwatch.mailbox.follow.folders import refresh_folders
 from spamwatch.mailbox.mailbox import OpenMailbox
 from spamwatch.rules.labels import with_verdict
 from spamwatch.rules.moves.states import Change, after, after_each
-from spamwatch.rules.places import ABSENT, Place, Sighting, Stamp, State, Via
-from spamwatch.rules.roles import Role
-from spamwatch.stores.store import Skipped
+from spamwatch.rules.places import ABSENT, Delivery, Place, Sighting, Stamp, State, Via
+from spamwatch.rules.roles import Folder, Role
+from spamwatch.stores.store import Obstacle, Skipped
 
-type Result = Place | Skipped | None  # the new place; or None if it has moved, and the store does not say to what name
+type Result = Place | Skipped
 
 
 class Move(NamedTuple):
@@ -38,7 +38,7 @@ def moving(box: OpenMailbox, moves: Sequence[Move]) -> Iterator[list[Result]]:
     if not moves:
         yield []
         return
-    intents = [after(Change.INTEND, move.place, target=move.target, cause="") for move in moves]
+    intents = [after(Change.INTEND, move.place, target=move.target, cause="", since=time.time_ns()) for move in moves]
     with box.ledger.transaction():
         box.ledger.places.put(intents)
     routes = defaultdict(list)
@@ -47,11 +47,15 @@ def moving(box: OpenMailbox, moves: Sequence[Move]) -> Iterator[list[Result]]:
     results: dict[Place, Result] = {}
     for (source, target), pairs in routes.items():
         results |= _move(box, source, target, pairs)
+    doubtful = {i: r for i, r in results.items() if isinstance(r, Skipped) and r.obstacle is Obstacle.UNCONFIRMED}
+    outcomes = {
+        intent: None if isinstance(r, Skipped) else r for intent, r in results.items() if intent not in doubtful
+    }
+    outcomes |= _find_out(box, list(doubtful))
+    results |= {intent: outcomes.get(intent) or Skipped(Obstacle.FAILED, why.cause) for intent, why in doubtful.items()}
     yield [results[intent] for intent in intents]
     box.store.sync({folder for route in routes for folder in route})
-    _settle(box, {intent: None if isinstance(one, Skipped) else one for intent, one in results.items() if one})
-    if None in results.values():
-        recover(box)
+    _settle(box, outcomes)
 
 
 def _move(box: OpenMailbox, source: str, target: str, pairs: list[tuple[Sighting, Place]]) -> dict[Place, Result]:
@@ -64,7 +68,7 @@ def _move(box: OpenMailbox, source: str, target: str, pairs: list[tuple[Sighting
     is_junking = pairs[0][1].via is not Via.CLIENT and target == box.store.destination(SPAM).name
     moved = box.store.move(source, [sighting for sighting, _ in pairs], target, is_taken, is_junking=is_junking)
     for (_, intent), result in zip(pairs, moved, strict=True):
-        if result is None or isinstance(result, Skipped):
+        if isinstance(result, Skipped):
             results[intent] = result
         else:
             taken.add(key := box.store.key(result[0]))
@@ -101,46 +105,59 @@ def _settle(box: OpenMailbox, outcomes: Mapping[Place, Place | None]) -> None:
 
 
 def recover(box: OpenMailbox) -> None:
-    """Settle the intents that are still open, by looking for their messages."""
-    store = box.store
+    """Settle the intents that a crash or a fault has left open."""
     with box.places_lock:
-        if not (intents := box.ledger.places.in_state(State.MOVING)):
-            return
-        arrived, names = _arrivals(box, intents), {}
-        for folder in {intent.folder for intent in intents}:
-            names[folder] = store.find(folder, [intent.name for intent in intents if intent.folder == folder])
-        left_as = {intent: names[intent.folder].get(store.key(intent.name)) for intent in intents}
-        outcomes: dict[Place, Place | None] = dict.fromkeys(intents)
-        folders, now = box.folders(), time.time_ns()
+        if outcomes := _find_out(box, box.ledger.places.in_state(State.MOVING)):
+            with suppress(OutageError):  # the places alone keep the move from being taken for the user's
+                _record_bare_verdicts(box, [place for place in outcomes.values() if place])
+            _settle(box, outcomes)
+
+
+def _find_out(box: OpenMailbox, intents: Sequence[Place]) -> dict[Place, Place | None]:
+    """Look for each message at both ends of its move, and finish or abandon that. One in doubt is left out."""
+    store, folders = box.store, {folder.name: folder for folder in (refresh_folders(box) if intents else ())}
+    outcomes: dict[Place, Place | None] = {}
+    for source, target in {(intent.folder, intent.target) for intent in intents}:
+        alike = [intent for intent in intents if (intent.folder, intent.target) == (source, target)]
+        arrived, is_certain = _arrivals(box, folders[target], alike) if target in folders else ({}, True)
+        found = store.find(source, [intent.name for intent in alike]) if source in folders else {}
+        finished, abandoned = {}, []
         # Of identical messages, those that have left are the ones that arrived.
-        for intent in sorted(intents, key=lambda intent: bool(left_as[intent])):
-            if copies := arrived[intent.target, *intent.delivery]:
-                key, name, stamp, *_ = copies.pop()
-                outcomes[intent] = _new_place(intent, key, name, stamp)
-                if not box.config.dry_run:
-                    store.finish_move(intent.folder, left_as[intent] or intent.name, intent.target, name)
-            elif not left_as[intent] and intent.target in folders:
+        for intent in sorted(alike, key=lambda intent: store.key(intent.name) in found):
+            name = found.get(store.key(intent.name))
+            if copies := arrived.get(intent.delivery):
+                outcomes[intent] = place = _new_place(intent, *copies.pop()[:3])
+                finished[name or intent.name] = place.name
+            elif is_certain and not name and target in folders:
                 # The user has taken it on from the target, or it never left and has a new name: it is gone from both.
                 place = _new_place(intent, f"/{intent.key}", intent.name, intent.stamp)
-                outcomes[intent] = after(Change.LEAVE, place, left=now)
-            elif left_as[intent] and intent.via is not Via.CLIENT and not box.config.dry_run:
-                store.abandon_move(intent.folder, intent.name)
-        with suppress(OutageError):  # the places alone keep the move from being taken for the user's
-            _record_bare_verdicts(box, [place for place in outcomes.values() if place])
-        _settle(box, outcomes)
+                outcomes[intent] = after(Change.LEAVE, place, left=place.since)
+            elif is_certain:
+                outcomes[intent] = None
+                abandoned += [intent.name] if intent.via is not Via.CLIENT else []
+        if source in folders and not box.config.dry_run:
+            store.finish_moves(source, target, finished)
+            store.abandon_moves(source, abandoned)
+    return outcomes
 
 
-def _arrivals(box: OpenMailbox, intents: Sequence[Place]) -> dict[tuple[str, bytes, int], list[Sighting]]:
-    """The messages that are new in the intents' targets, by folder, digest and route."""
-    targets = [folder for folder in refresh_folders(box) if folder.name in {intent.target for intent in intents}]
+def _arrivals(
+    box: OpenMailbox, target: Folder, intents: Sequence[Place]
+) -> tuple[dict[Delivery, list[Sighting]], bool]:
+    """The messages that have come to the target since, and whether all of those could be read."""
     known_as = {(one.alias, one.route, one.stamp.size): one.digest for one in intents if one.stamp.size > DIGESTED}
+    names = changes.by_listing(box, target.name).new
+    is_certain = box.store.has_listed_all(target.name)
+    since = min(intent.since for intent in intents)
+    names += [p.name for p in box.ledger.places.in_state(State.FAILED) if p.folder == target.name and p.since > since]
     arrived = defaultdict(list)
-    for batch in read_folders(box.store, {folder: changes.by_listing(box, folder.name).new for folder in targets}):
+    for batch in read_folders(box.store, {target: names}):
+        is_certain &= all(why.obstacle is not Obstacle.FAILED for _, why in batch.skipped)
         for sighting, reading in batch.found:
             identity = reading.identity
             digest = known_as.get((identity.alias, identity.route, sighting.stamp.size), identity.digest)
-            arrived[batch.folder.name, digest, identity.route].append(sighting)
-    return arrived
+            arrived[digest, identity.route].append(sighting)
+    return arrived, is_certain
 
 
 def _record_bare_verdicts(box: OpenMailbox, places: Sequence[Place]) -> None:

@@ -12,7 +12,7 @@ from spamwatch.mailbox.follow.folders import refresh_folders, sample_folder, to_
 from spamwatch.mailbox.follow.intents import recover
 from spamwatch.mailbox.follow.kept import learn_from_all_mail, note_what_is_kept
 from spamwatch.mailbox.follow.quota import within_quota
-from spamwatch.mailbox.follow.setup import set_up
+from spamwatch.mailbox.follow.setup import finish_set_up, set_up
 from spamwatch.mailbox.follow.tracker import Sighted, Tracker
 from spamwatch.mailbox.learn.imports import import_mbox
 from spamwatch.mailbox.learn.teacher import FEW
@@ -90,6 +90,7 @@ def _look(tracker: Tracker, scanned: Scanned, *, thorough: bool = False) -> dict
     recover(box)
     folders = refresh_folders(box)
     if thorough:
+        finish_set_up(box, folders)
         _spare(box, guessed=False)
     for folder in folders:
         try:

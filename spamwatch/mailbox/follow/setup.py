@@ -1,14 +1,17 @@
 """Noting what a mail account already holds: it is training material, and never moves."""
 
 import time
-from contextlib import suppress
+from collections.abc import Sequence
 from math import inf
 
 from spamwatch.config.settings import Config
 from spamwatch.ledger.sqlite.database import make_private
+from spamwatch.mailbox.follow.changes import UNSEEN
 from spamwatch.mailbox.follow.folders import refresh_folders, unfetched_places
 from spamwatch.mailbox.follow.owner import set_aside_if_foreign, take_up_own
 from spamwatch.mailbox.mailbox import OpenMailbox
+from spamwatch.rules.places import Place
+from spamwatch.rules.roles import Folder
 from spamwatch.stores.discovery import is_pattern
 
 
@@ -28,28 +31,49 @@ def set_up(box: OpenMailbox, *, at_init: bool = False) -> None:
         is_ours = not replaced or set_aside_if_foreign(box)
         if identity and not facts["set up"]:
             take_up_own(box, identity)
-        places, horizons = [], {}
+        places: list[Place] = []
+        horizons: dict[str, str] = {}
         if identity and not facts["set up"]:
             # A mailbox that turns up later was perhaps made by a delivery, so what came to it since then is new mail.
             later = replaced or (is_pattern(box.config.maildir) and not at_init)
             new_since = set_up_time(box.config) if later else inf
-            folders = refresh_folders(box)
-            places = [
-                place
-                for folder in folders
-                for place in unfetched_places(box, folder)
-                if not (place.stamp.date > new_since and box.store.is_unlisted(place.name))
-            ]
-            with suppress(PermissionError):
-                horizons = {folder.name: box.store.horizon(folder.name) for folder in folders}
+            places, horizons = _old_mail(box, refresh_folders(box))
+            places = [p for p in places if not (p.stamp.date > new_since and box.store.is_unlisted(p.name))]
         with ledger.transaction(durable=True):
-            ledger.places.put(places)
-            for name, horizon in horizons.items():
-                ledger.folders.set_horizon(name, horizon)
+            _record(box, places, horizons)
             facts["set up"] = (facts["set up"] or time.time()) if identity else None
             facts["identity"] = identity
             if is_ours and box.config.database:
                 ledger.labels.facts["store"] = identity
+
+
+def finish_set_up(box: OpenMailbox, folders: Sequence[Folder]) -> None:
+    """Try again the folders that a server refused at set-up."""
+    if unseen := [f for f in folders if box.store.is_remote and box.ledger.folders.horizon(f.name) == UNSEEN]:
+        with box.places_lock:
+            found = _old_mail(box, unseen)
+            with box.ledger.transaction(durable=True):
+                _record(box, *found)
+
+
+def _old_mail(box: OpenMailbox, folders: Sequence[Folder]) -> tuple[list[Place], dict[str, str]]:
+    """Its places, and each folder's horizon. Without the inbox there is no set-up, or its old mail would be judged."""
+    places, horizons = [], {}
+    for folder in folders:
+        try:
+            places += unfetched_places(box, folder)
+            horizons[folder.name] = box.store.horizon(folder.name)
+        except PermissionError:
+            if folder.is_inbox:
+                raise
+            horizons[folder.name] = UNSEEN
+    return places, horizons
+
+
+def _record(box: OpenMailbox, places: list[Place], horizons: dict[str, str]) -> None:
+    box.ledger.places.put(places)
+    for name, horizon in horizons.items():
+        box.ledger.folders.set_horizon(name, horizon)
 
 
 def set_up_time(config: Config) -> int:

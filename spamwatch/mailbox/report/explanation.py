@@ -28,9 +28,9 @@ class Explanation(NamedTuple):
 def explain(box: OpenMailbox, what: str) -> Explanation:
     """`what` is an ID, or a path as `classify` prints it."""
     digest = None if os.path.lexists(what) else box.ledger.labels.with_id(what)
-    if (raw := fetch(box, digest) if digest else one_message(what)) is None:
+    if (raw := fetch(box, digest) if digest else (one_message(what), b"")) is None:
         raise SpamwatchError(f"{what}: no folder here holds this message; give its file instead")
-    message, model = parse_safely(raw), box.model()
+    message, model = parse_safely(*raw), box.model()
     reading = weigh([message], model)[0].known_as(digest or box.ledger.labels.known_as([message.identity])[0].digest)
     [judgement], outage = judge_all([reading], model, box.config, box)
     if outage:

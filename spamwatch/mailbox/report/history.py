@@ -81,11 +81,11 @@ def _by_folder(places: Iterable[Place]) -> dict[str, list[Place]]:
     return grouped
 
 
-def fetch(box: OpenMailbox, digest: bytes) -> bytes | None:
+def fetch(box: OpenMailbox, digest: bytes) -> tuple[bytes, bytes] | None:
     for place in locate(box, [digest]):
         for _, fetched in box.store.fetch(place.folder, [place.name]):
             if isinstance(fetched, Fetched):
-                return fetched.data
+                return fetched.data, fetched.start
     return None
 
 

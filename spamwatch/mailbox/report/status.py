@@ -1,5 +1,6 @@
 """What a mailbox has learnt and whether its mail flows, as plain data."""
 
+import json
 import time
 from contextlib import suppress
 from math import inf
@@ -22,11 +23,27 @@ def note_trouble(mailbox: Mailbox, cause: str) -> None:
     """Leave word for `status` of why mail is stuck, or clear it. It is a file, as the ledger may be the trouble."""
     path = mailbox.state / "trouble"
     with suppress(OSError):  # on a full disk, the age of the waiting mail will tell
-        if cause:
+        if cause and not (path.exists() and path.read_text("utf-8", "replace") == cause):  # its time says since when
             path.touch(0o600)
             path.write_text(cause, "utf-8", "backslashreplace")
-        else:
+        elif not cause:
             path.unlink(missing_ok=True)
+
+
+def note_refusals(box: OpenMailbox) -> None:
+    """Keep what the server refuses, each with the time when that began."""
+    old = _refusals(box)
+    if (new := {what: old.get(what, time.time()) for what in box.store.refusals()}) != old:
+        with box.ledger.transaction():
+            box.ledger.store_facts["refusals"] = json.dumps(new)
+
+
+def _refusals(box: OpenMailbox) -> dict[str, float]:
+    return dict(json.loads(box.ledger.store_facts["refusals"] or "{}")) if box.store.is_remote else {}
+
+
+def _when(seconds: float) -> str:
+    return time.strftime("%F %R", time.localtime(seconds))
 
 
 def status_of(box: OpenMailbox) -> dict[str, Any]:
@@ -54,6 +71,7 @@ def status_of(box: OpenMailbox) -> dict[str, Any]:
                 {"id": wish.digest[:ID_BYTES].hex(), "label": wish.label, "cause": wish.cause}
                 for wish in (ledger.wishes.all() if box.config.folders else ())
             ],
+            "refusals": [f"since {_when(since)} the server refuses {what}" for what, since in _refusals(box).items()],
             "folders": [{"name": f.title, "role": f.role, "reason": f.basis} for f in current_folders(box)],
             "skipped": [{"count": n, "cause": cause} for state, cause, n in skipped if state is State.NOT_MAIL],
             "unreadable": [{"count": n, "cause": cause} for state, cause, n in skipped if state is not State.NOT_MAIL],
@@ -80,7 +98,8 @@ def faults_in(status: dict[str, Any]) -> list[str]:
 
 def _trouble(box: OpenMailbox) -> str:
     with suppress(FileNotFoundError):
-        return (box.state / "trouble").read_text("utf-8", "replace") or "it cannot be moved; see the log"
+        cause = (path := box.state / "trouble").read_text("utf-8", "replace") or "it cannot be moved; see the log"
+        return f"{cause}; since {_when(path.stat().st_mtime)}, and spamwatch tries again by itself while it runs"
     return ""
 
 

@@ -25,6 +25,12 @@ class Arrival(NamedTuple):
     emptied: Collection[str] = ()  # if this folder is new: the Junk folders that have lost most of their mail since
     from_junk: int = 0  # messages that have come here from Junk within a week, this one included
     may_be_from_junk: bool = False  # it has no twin, but the store has signs that it was moved here from Junk unseen
+    horizon: str = ""  # if the store numbers mail as it comes: the first name after set-up
+
+    @property
+    def was_there_first(self) -> bool:
+        """Yahoo shows only a folder's newest 10,000, so older mail can slide into view."""
+        return self.sighting.name < self.horizon
 
     @property
     def has_left_this_folder(self) -> bool:

@@ -78,6 +78,8 @@ def _copy(arrival: Arrival, place: Place, originals: Sequence[Place]) -> Meaning
 
 def _delivery(arrival: Arrival, place: Place) -> Meaning:
     folder, sighting = arrival.folder, arrival.sighting
+    if arrival.was_there_first:
+        return Meaning(place._replace(via=Via.SET_UP), _found(arrival))
     if folder.is_inbox:
         was_rescued = sighting.has_our_keyword and arrival.may_be_from_junk  # after another spamwatch had junked it
         return (
@@ -116,6 +118,8 @@ def _on_record(arrival: Arrival, place: Place) -> Meaning | None:
     old = arrival.old
     if not old or old.state in ABSENT:
         return None
+    if old.state is State.MOVING:  # whether our move happened is not yet known
+        return Meaning(old)
     if source := _untaught_source(arrival, old):
         return vetoed(arrival._replace(old=None), _move(arrival, place, source))
     if old.state not in (State.PRESENT, *COPIES) or not old.digest:

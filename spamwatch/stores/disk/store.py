@@ -4,7 +4,7 @@ import os
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from stat import S_ISREG
@@ -141,9 +141,10 @@ class DiskStore(Store, ABC):
                 for subfolder in self._SUBFOLDERS:
                     opened.sync(subfolder)
 
-    def finish_move(self, source: str, name: str, target: str, new_name: str) -> None:
+    def finish_moves(self, source: str, target: str, new_names: Mapping[str, str]) -> None:
         with self._open(source) as origin, self._open(target) as opened:
-            rename.finish_copy(origin, name, opened, new_name)
+            for name, new_name in new_names.items():
+                rename.finish_copy(origin, name, opened, new_name)
 
 
 @dataclass(frozen=True)

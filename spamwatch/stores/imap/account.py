@@ -1,74 +1,69 @@
 """An IMAP account. A message's name is its folder's UIDVALIDITY and its UID, so a new UIDVALIDITY is a resync.
 
-Nothing here marks a message as read, and nothing is expunged but by its UID, once its copy is safe.
+Nothing here marks a message as read, and nothing is expunged but by its UID, once its copy is known to be there. An
+answer that is refused, empty or cut short is no fact: a message has gone only if two answers say so.
 """
 
-import errno
+import re
 import time
-from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple
-from zlib import crc32
+from itertools import batched
+from pathlib import Path
 
 from spamwatch.config.accounts import Account
+from spamwatch.errors import describe
 from spamwatch.labels import Verdict
-from spamwatch.mail import MAX_SIZE
-from spamwatch.rules.places import SECOND, Sighting, Stamp
-from spamwatch.rules.roles import Basis, Folder, Role, folder_for, role_of, title_for
+from spamwatch.rules.places import Sighting, Stamp
+from spamwatch.rules.roles import Basis, Folder, Role, folder_for, title_for
 from spamwatch.stores.store import CHANGED, Fetched, Known, Obstacle, RefusedError, Skipped, Store
+lazy from spamwatch.stores.imap import download, rescues
+lazy from spamwatch.stores.imap.answers import Answer, copied, fetched, name_of, quoted, uid_of, uid_sets
 lazy from spamwatch.stores.imap.connection import Connection
+lazy from spamwatch.stores.imap.folders import Folders
+lazy from spamwatch.stores.imap.listings import Listing, Listings, State
 
-_SPECIAL_USE = {
-    rb"\junk": Role.JUNK,
-    rb"\trash": Role.TRASH,
-    rb"\sent": Role.SENT,
-    rb"\drafts": Role.DRAFTS,
-    rb"\archive": Role.ARCHIVE,
-    rb"\all": Role.ALL,
-    **dict.fromkeys((rb"\flagged", rb"\important"), Role.IGNORE),  # views of the other folders
-}
+KEYWORD = "spamwatch-junked"
+
 _DEALT_WITH = {rb"\seen", rb"\answered", rb"\flagged", b"$forwarded"}
-KEYWORD = b"spamwatch-junked"
-_OUT_OF_ORDER = 30 * SECOND  # more than deliveries that overtake each other
-_LATELY = 600 * SECOND
-_FACTS = ["FLAGS", "RFC822.SIZE", "INTERNALDATE"]
-_SEARCHED = 50_000  # messages in one SEARCH, since imaplib refuses a line of over 1,000,000 bytes
-_ASKED = 700  # UIDs in one command, which keeps its line under 8 KB
-_FETCHED = 16 * 1024 * 1024  # bytes in one FETCH
-
-
-class _State(NamedTuple):
-    """It differs whenever a message has come or left."""
-
-    validity: int
-    next_uid: int
-    messages: int
-    deleted: frozenset[int] = frozenset()
-
-
-class _Listing(NamedTuple):
-    state: _State
-    uids: dict[int, int]  # and when each was first listed
+_UNKNOWN = Stamp(0, 0, 0)  # of a message that is listed, and of which the server will say no more
+_AT_ONCE = 500  # messages in one FETCH
+_KEPT_BYTES = 16 * 1024 * 1024  # of mail that waits to be moved
+# Exchange serves a notice for each appointment, contact and task. Apple and Kolab keep such things as messages.
+_NO_MAIL = re.compile(
+    rb"(?im)^(Subject: Retrieval using the IMAP4 protocol failed|X-Kolab-Type:"
+    rb"|X-Uniform-Type-Identifier: com\.apple\.mail-note"
+    rb"|Content-Class: urn:content-classes:(appointment|person|task|note))"
+)
 
 
 class ImapAccount(Store):
     inbox = Folder("INBOX", "INBOX", Role.INBOX, Basis.LAYOUT)
     is_remote = True
 
-    def __init__(self, account: Account) -> None:
-        self._account = account
-        self._folders: list[Folder] = []
-        self._inbox_state: _State | None = None  # at the last look
-        self._listings: dict[str, _Listing] = {}
+    def __init__(self, account: Account, state: Path) -> None:
+        self._account, self._login_refusals = account, state / "login-refused"
+        self._states: dict[str, State] = {}  # that `version` has found, for `names` to use once
+        self._announced: dict[str, Sighting] = {}  # new mail that `wait` has fetched, until the next look after this
+        self._is_fresh = False  # that look is yet to come
+        self._texts: dict[str, tuple[bytes, bytes]] = {}  # of the mail that was last fetched from the inbox
+        self._kept_bytes = 0
 
     @cached_property
     def _connection(self) -> Connection:
+        return Connection(self._account, self._login_refusals)
 
-        return Connection(self._account)
+    @cached_property
+    def _folders(self) -> Folders:
+        return Folders(self._connection, self._account.named_folders)
+
+    @cached_property
+    def _listings(self) -> Listings:
+        return Listings(self._connection, self._folders)
 
     def close(self) -> None:
+        self._is_fresh = False
         if "_connection" in vars(self):
             self._connection.close()
 
@@ -76,202 +71,157 @@ class ImapAccount(Store):
         """Make whatever another thread is waiting for fail now."""
         self._connection.interrupt()
 
+    def forget_refused_login(self) -> None:
+        self._login_refusals.unlink(missing_ok=True)
+
     def address(self, folder: str, name: str = "") -> str:
         return f"{self._account.server.url}/{folder}" + (name and f"/{name}")
 
     def identity(self) -> str:
         return f"{self._account.server.user}@{self._account.server.host}"
 
-    def folders(self) -> list[Folder]:
-        with self._connection.use() as client:
-            listed = client.list_folders()
-        marks = dict.fromkeys(self._namespaces[1], Role.IGNORE)  # by the start of a name
-        folders = [self.inbox]
-        for flags, separator, name in sorted(listed, key=lambda row: row[2]):
-            flags, separator = {flag.lower() for flag in flags}, (separator or b"/").decode()
-            if role := next((role for flag, role in _SPECIAL_USE.items() if flag in flags), None):
-                marks[name + separator] = Role.IGNORE if role is Role.ALL else role
-            if name.upper() != "INBOX" and flags.isdisjoint((rb"\noselect", rb"\nonexistent")):
-                title = name.replace(separator, "/")
-                role = role or next(
-                    (mark for start, mark in marks.items() if name.startswith(start) and mark is not Role.ARCHIVE), None
-                )
-                folders.append(Folder(name, title, *role_of(title, self._account.named_folders, role)))
-        self._folders = folders
-        return folders
+    def refusals(self) -> list[str]:
+        said = [
+            f"to open {name} ({why}), so that is tried again in each round"
+            for name, why in self._folders.refusals.items()
+        ]
+        return said + ["IDLE, so the inbox is looked at every few seconds instead"] * bool(
+            self._connection.idle_refusal
+        )
 
-    @cached_property
-    def _namespaces(self) -> tuple[tuple[str, str], list[str]]:
-        """The prefix and separator of the user's own folders, and the prefixes of other people's."""
-        with self._connection.use() as client:
-            own, *others = client.namespace() if client.has_capability("NAMESPACE") else (None, None, None)
-        return own[0] if own else ("", "/"), [prefix for spaces in others for prefix, _ in spaces or () if prefix]
+    def folders(self) -> list[Folder]:
+        self._folders.refresh()
+        return [self.inbox, *self._folders.known.values()]
+
+    def has_folder(self, folder: str) -> bool:
+        return self._folders.exists(folder)
 
     def destination(self, verdict: Verdict) -> Folder:
         named = self._account.named_folders
         if not (title := title_for(verdict, named)):
             return self.inbox
-        if existing := folder_for(verdict, self._folders or self.folders(), named):
-            return existing
-        prefix, separator = self._namespaces[0]
-        name = prefix + title.replace("/", separator or "/").removeprefix(prefix)
-        return Folder(name, title, *role_of(title, named))
+        return folder_for(verdict, list(self._folders.known.values()) or self.folders(), named) or self._folders.new(
+            title
+        )
 
     def version(self, folder: str) -> str:
-        state = self._state(folder)
-        if folder == self.inbox.name:
-            self._inbox_state = state
-        return "{} {} {} {}".format(*state[:3], crc32(repr(sorted(state.deleted)).encode()))
-
-    def _shows_deleted(self, folder: str) -> bool:
-        """STATUS is cheaper, but misses a message that is only marked as deleted. The inbox and Junk are selected."""
-        return folder == self.inbox.name or any(f.name == folder and f.role is Role.JUNK for f in self._folders)
-
-    def _state(self, folder: str) -> _State:
-        if not self._shows_deleted(folder):
-            with suppress(KeyError, RefusedError), self._connection.use() as client:
-                status = client.folder_status(folder, ["UIDVALIDITY", "UIDNEXT", "MESSAGES"])
-                return _State(status[b"UIDVALIDITY"], status[b"UIDNEXT"], status[b"MESSAGES"])
-        status = self._select(folder, again=True)
-        count = status[b"EXISTS"]
-        with self._connection.use() as client:
-            next_uid = status.get(b"UIDNEXT") or max(client.search("*") if count else (), default=0) + 1
-        return _State(status[b"UIDVALIDITY"], next_uid, count, frozenset(self._search("DELETED", count)))
-
-    def _select(self, folder: str, **how: bool) -> dict[bytes, Any]:
-        try:
-            return self._connection.select(folder, **how)
-        except RefusedError as error:  # to the rest of the program, a folder that is closed to us
-            raise PermissionError(errno.EACCES, str(error)) from None
-
-    def _search(self, criterion: str, count: int) -> list[int]:
-        """In ranges of places that overlap, so that a message that leaves meanwhile hides no other."""
-        uids: list[int] = []
-        with self._connection.use() as client:
-            for start in range(1, count + 1, _SEARCHED):
-                end = start + _SEARCHED + 1000
-                uids += client.search(
-                    criterion if count <= _SEARCHED else f"{start}:{end if end < count else '*'} {criterion}"
-                )
-        return uids
+        if self._is_fresh and folder == self.inbox.name:
+            self._is_fresh, self._states[folder] = False, self._listings.last[folder].state
+        else:
+            self._announced, self._states = {}, {folder: self._listings.state(folder)}
+        return self._states[folder].version
 
     def names(self, folder: str) -> dict[str, str]:
-        state, old = self._state(folder), self._listings.get(folder)
-        if not old or old.state != state:
-            known = old.uids if old and old.state.validity == state.validity else {}
-            self._select(folder, again=not self._shows_deleted(folder))
-            uids = set(known)
-            if old and known and state.messages - len(known) <= _SEARCHED:
-                uids |= set(self._search(f"UID {old.state.next_uid}:*", min(state.messages, 1)))
-            if len(uids) != state.messages:  # so some have left
-                uids = set(self._search("ALL", state.messages))
-            now = time.time_ns()
-            self._listings[folder] = _Listing(state, {uid: known.get(uid, now) for uid in uids})
-        names = [_name(state.validity, uid) for uid in self._listings[folder].uids if uid not in state.deleted]
-        return dict(zip(names, names, strict=True))
+        state = self._states.pop(folder) if folder in self._states else self._listings.state(folder)
+        state, uids = self._listings.refresh(folder, state)
+        return {name: name for name in (name_of(state.validity, uid) for uid in uids if uid not in state.deleted)}
 
-    def _ask(
-        self, folder: str, names: Iterable[str], items: list[str], is_fresh: bool = False
-    ) -> dict[str, dict[bytes, Any]]:
-        """These items of each message that is still there, even if it is marked as deleted."""
-        if not (names := list(names)):
-            return {}
-        validity = self._select(folder)[b"UIDVALIDITY"]
-        uids = [_uid(name) for name in names if name.startswith(f"{validity}-")]
-        with self._connection.use() as client:
-            if not is_fresh:
-                client.noop()  # a session sees neither arrivals nor departures until then
-            chunks = (client.fetch(uids[start : start + _ASKED], items) for start in range(0, len(uids), _ASKED))
-            return {_name(validity, uid): answer for chunk in chunks for uid, answer in chunk.items()}
+    def _fresh_names(self, folder: str) -> dict[str, str]:
+        self._states.pop(folder, None)
+        return self.names(folder)
 
-    def _sightings(self, folder: str, names: Iterable[str], is_fresh: bool = False) -> dict[str, Sighting]:
-        listed, now = self._listings[folder].uids if folder in self._listings else {}, time.time_ns()
-        sightings = {}
-        for name, answer in self._ask(folder, names, _FACTS, is_fresh).items():
-            flags, date = {flag.lower() for flag in answer.get(b"FLAGS", ())}, answer.get(b"INTERNALDATE")
-            if rb"\deleted" not in flags and b"RFC822.SIZE" in answer:
-                stamp = Stamp(
-                    answer[b"RFC822.SIZE"], max(0, min(int(date.timestamp()), 2**32)) * 10**9 if date else 0, 0
-                )
-                seen = not flags.isdisjoint(_DEALT_WITH)
-                sightings[name] = Sighting(
-                    name, name, stamp, listed.get(_uid(name), now), seen, has_our_keyword=KEYWORD in flags
-                )
-        return sightings
-
-    def stamps(self, folder: str, names: Iterable[str]) -> dict[str, Stamp]:
-        return {name: sighting.stamp for name, sighting in self._sightings(folder, names).items()}
-
-    def read_among(self, folder: str, names: Sequence[str]) -> set[str]:
-        return {name for name, sighting in self._sightings(folder, names).items() if sighting.seen}
+    def has_listed_all(self, folder: str) -> bool:
+        return folder not in self._listings.last or self._listings.last[folder].is_whole
 
     def horizon(self, folder: str) -> str:
-        state = self._listings[folder].state if folder in self._listings else self._state(folder)
-        return _name(state.validity, state.next_uid)
+        state = self._listings.last[folder].state
+        return name_of(state.validity, state.next_uid)
+
+    def _ask(self, folder: str, names: Iterable[str], items: str) -> dict[str, Answer | str]:
+        """For each message that is still there, the answer or the cause that there is none."""
+        if not (names := list(names)):
+            return {}
+        was_selected = self._connection.selected
+        selected = self._folders.select(folder)
+        if selected is was_selected:
+            with suppress(RefusedError):  # a session sees neither arrivals nor departures until it asks
+                self._connection.run(lambda imap: imap.noop())
+        uids = [uid_of(name) for name in names if name.startswith(f"{selected.validity}-")]
+        found, refused = download.ask(self._connection, uids, items)
+        results: dict[str, Answer | str] = {}
+        for uid, answer in found.items():
+            if answer.stamp and rb"\deleted" not in (answer.flags or ()):
+                results[name_of(selected.validity, uid)] = answer
+        if silent := [uid for uid in uids if uid not in found or not found[uid].stamp]:
+            listed = self._fresh_names(folder)
+            is_whole = self.has_listed_all(folder)
+            for uid in silent:
+                if (name := name_of(selected.validity, uid)) in listed or (uid in refused and not is_whole):
+                    results[name] = refused.get(uid, "the server sent nothing for it")
+        return results
+
+    def _sighting(self, folder: str, name: str, answer: Answer) -> Sighting:
+        listing, flags = self._listings.last.get(folder), answer.flags or frozenset()
+        arrived = (listing and listing.uids.get(uid_of(name))) or time.time_ns()
+        seen = not flags.isdisjoint(_DEALT_WITH)
+        return Sighting(name, name, answer.stamp or _UNKNOWN, arrived, seen, has_our_keyword=KEYWORD.encode() in flags)
+
+    def stamps(self, folder: str, names: Iterable[str]) -> dict[str, Stamp]:
+        if (names := set(names)) <= self._announced.keys() and folder == self.inbox.name:
+            return {name: self._announced[name].stamp for name in names}
+        found = self._ask(folder, names, download.FACTS)
+        return {name: (not isinstance(answer, str) and answer.stamp) or _UNKNOWN for name, answer in found.items()}
+
+    def find(self, folder: str, names: Sequence[str]) -> dict[str, str]:
+        return {name: name for name in self._ask(folder, set(names), download.FACTS)}
+
+    def read_among(self, folder: str, names: Sequence[str]) -> set[str]:
+        found = self._ask(folder, names, download.FACTS).items()
+        return {name for name, one in found if not isinstance(one, str) and self._sighting(folder, name, one).seen}
 
     def moved_in(self, sightings: Sequence[Sighting], junk: str, known: Callable[[], Known]) -> set[str]:
-        """Such a message has our keyword, or is older than one before it. A fetcher's mail is older too, so there
-        must also be a UID of Junk's that has come and gone unseen."""
-        now = time.time_ns()
-        late = [one for one in sightings if one.stamp.date < now - _OUT_OF_ORDER and not one.has_our_keyword]
-        marked = {one.name for one in sightings if one.has_our_keyword}
-        if (
-            not (late or marked)
-            or junk not in (f.name for f in self._folders)
-            or not self._has_lost_mail(junk, known())
-        ):
+        if not (suspects := rescues.suspects(sightings)) or junk not in self._folders.known:
             return set()
-        names = sorted(self.names(self.inbox.name))
-        first = bisect_left(names, min((one.name for one in late), default="~"))
-        dates, latest = {}, 0
-        for name, stamp in sorted(self.stamps(self.inbox.name, names[max(0, first - 5) :] if late else ()).items()):
-            dates[name], latest = latest, max(latest, stamp.date if stamp.date < now + _OUT_OF_ORDER else 0)
-        return marked | {one.name for one in late if one.stamp.date < dates.get(one.name, 0) - _OUT_OF_ORDER}
-
-    def _has_lost_mail(self, junk: str, known: Known) -> bool:
-        """Whether Junk has lately given out a UID that we have not seen there."""
-        listed, state = self.names(junk), self._listings[junk].state
-        start = f"{state.validity}-"
-        places = [place for place in known.places if place.name.startswith(start)]
-        settled = [_uid(place.name) + 1 for place in places if place.since < time.time_ns() - _LATELY]
-        first = max([_uid(known.horizon) if known.horizon.startswith(start) else 1, *settled])
-        seen = {_uid(name) for name in (*listed, *(place.name for place in places))}
-        return sum(first <= uid < state.next_uid for uid in seen) < state.next_uid - first
+        if not rescues.has_lost_mail(self._listings.refresh(junk, self._listings.state(junk)), known()):
+            return set()
+        inbox = self.inbox.name
+        return rescues.moved_in(suspects, self.stamps(inbox, rescues.neighbours(suspects, self._fresh_names(inbox))))
 
     def fetch(self, folder: str, names: Sequence[str]) -> Iterator[tuple[str, Fetched | Skipped]]:
-        sightings = self._sightings(folder, names)
-        yield from ((name, Skipped(Obstacle.GONE)) for name in names if name not in sightings)
-        chunk: list[Sighting] = []
-        for name in filter(sightings.__contains__, names):
-            if chunk and sum(sighting.stamp.size for sighting in (*chunk, sightings[name])) > _FETCHED:
-                yield from self._bodies(folder, chunk)
-                chunk = []
-            chunk.append(sightings[name])
-        yield from self._bodies(folder, chunk)
+        kept = {name: self._texts[name] for name in names if name in self._texts and folder == self.inbox.name}
+        announced = {name: self._announced.pop(name) for name in kept if name in self._announced}
+        yield from ((name, Fetched(sighting, *kept[name])) for name, sighting in announced.items())
+        for some in batched([name for name in names if name not in announced], _AT_ONCE):
+            found = self._ask(folder, [name for name in some if name in kept], download.FACTS)
+            found |= self._ask(folder, [name for name in some if name not in kept], download.WITH_START)
+            for name in some:
+                if name not in found:
+                    yield name, Skipped(Obstacle.GONE)
+                elif isinstance(answer := found.pop(name), str):
+                    yield name, Skipped(Obstacle.FAILED, f"cannot be read: {answer}")
+                elif name in kept:
+                    yield name, Fetched(self._sighting(folder, name, answer), *kept[name])
+                else:
+                    yield name, self._complete(folder, name, answer)
 
-    def _bodies(self, folder: str, sightings: list[Sighting]) -> Iterator[tuple[str, Fetched | Skipped]]:
-        part = f"<0.{MAX_SIZE + 1}>" * any(sighting.stamp.size > MAX_SIZE for sighting in sightings)
+    def _complete(self, folder: str, name: str, answer: Answer) -> Fetched | Skipped:
+        """From the answer that has a message's start."""
+        text, start = answer.sections.get("", b""), b""
         try:
-            answers = self._ask(
-                folder, (sighting.name for sighting in sightings), [f"BODY.PEEK[]{part}"], is_fresh=True
-            )
-        except RefusedError as error:  # for the sake of one message, which must not hold up the others
-            if len(sightings) == 1:
-                yield sightings[0].name, Skipped(Obstacle.FAILED, f"cannot be read: {error}")
-                return
-            yield from self._bodies(folder, sightings[: len(sightings) // 2])
-            yield from self._bodies(folder, sightings[len(sightings) // 2 :])
-            return
-        for sighting in sightings:
-            data = answers.pop(sighting.name, {}).get(b"BODY[]<0>" if part else b"BODY[]")
-            yield (
-                sighting.name,
-                Fetched(sighting, data) if data else Skipped(Obstacle.FAILED, "the server sent no text"),
-            )
+            if len(text) >= download.START:
+                self._folders.select(folder)
+                text, start = download.rest_of(self._connection, uid_of(name), text)
+        except RefusedError as error:
+            return Skipped(Obstacle.FAILED, f"cannot be read: {error}")
+        if not text or answer.flags is None:
+            return Skipped(Obstacle.FAILED, "cannot be read: the server sent no text")
+        if folder == self.inbox.name:
+            self._keep(name, text, start)
+        elif _NO_MAIL.search(text[:4096].partition(b"\r\n\r\n")[0]) and self._folders.has_no_clear_role(folder):
+            return Skipped(Obstacle.NOT_MAIL)
+        return Fetched(self._sighting(folder, name, answer), text, start)
+
+    def _keep(self, name: str, text: bytes, start: bytes) -> None:
+        """So that mail which cannot be moved yet is not downloaded again."""
+        self._kept_bytes -= sum(map(len, self._texts.pop(name, ())))
+        self._texts[name] = text, start
+        self._kept_bytes += len(text) + len(start)
+        while self._kept_bytes > _KEPT_BYTES:
+            self._kept_bytes -= sum(map(len, self._texts.pop(next(iter(self._texts)))))
 
     def heads(self, folder: str, names: Sequence[str]) -> dict[str, bytes]:
-        answers = self._ask(folder, names, ["BODY.PEEK[HEADER.FIELDS (FROM SUBJECT CONTENT-TYPE)]"])
-        return {name: one[item] or b"" for name, one in answers.items() for item in one if item.startswith(b"BODY[")}
+        found = self._ask(folder, names, "RFC822.SIZE FLAGS BODY.PEEK[HEADER.FIELDS (FROM SUBJECT CONTENT-TYPE)]")
+        return {name: text for name, one in found.items() if not isinstance(one, str) for text in one.sections.values()}
 
     def move(
         self,
@@ -281,74 +231,124 @@ class ImapAccount(Store):
         is_taken: Callable[[str], bool],
         *,
         is_junking: bool = False,
-    ) -> Iterator[Skipped | None]:
-        """IMAP names a moved message only afterwards, so there are no new names to give."""
-        state = self._select(source, writable=True, again=True)
-        present = self._sightings(source, (sighting.name for sighting in sightings), is_fresh=True)
-        uids = [_uid(old.name) for old in sightings if old.name in present and present[old.name].seen <= old.seen]
-        refusal = None
+    ) -> Iterator[tuple[str, Stamp] | Skipped]:
+        """Only a server that gives the new UID is believed. For the rest, the caller must look."""
         try:
-            if b"READ-WRITE" not in state and b"READ-ONLY" in state:
-                raise RefusedError(f"{source} is read-only")
-            with self._connection.use() as client:
-                if uids and target not in (folder.name for folder in self._folders or self.folders()):
-                    client.create_folder(target)
-                    client.subscribe_folder(target)
-                    self.folders()
-                can_move = client.has_capability("MOVE")
-                if uids and is_junking and rb"\*" in state.get(b"PERMANENTFLAGS", ()):
-                    self._set_keyword(uids, present=True)  # first, so that nobody sees it in Junk without
-                if uids:
-                    (client.move if can_move else client.copy)(uids, target)
-        except RefusedError as error:
-            self._folders = []
-            self._set_keyword(uids * is_junking, present=False)
-            refusal = Skipped(Obstacle.FAILED, f"cannot move it to {target}: {error}")
-        else:
-            if not can_move:
-                self._expunge(uids)
-            for uid in uids if source in self._listings else ():  # which spares listing the folder anew
-                self._listings[source].uids.pop(uid, None)
-        return (refusal if _uid(sighting.name) in uids else CHANGED for sighting in sightings)
+            if target != self.inbox.name and target not in self._folders.known:
+                self._folders.refresh()
+                if target not in self._folders.known:
+                    self._folders.create(target)
+            unchanged = self._unchanged(source, sightings, is_junking)
+        except (PermissionError, RefusedError) as error:
+            return iter([Skipped(Obstacle.FAILED, f"cannot move it to {target}: {describe(error)}")] * len(sightings))
+        verb, to = "MOVE" if self._connection.offers("MOVE") else "COPY", quoted(self._folders.raw(target))
+        new_names: dict[int, str] = {}
+        cause = "the server says that it has, but it has not"
+        for uid_set, _ in uid_sets(map(uid_of, unchanged)):
+            try:
+                new_names |= copied(self._connection.by_uid(verb, uid_set, to, code="COPYUID"))
+            except RefusedError as error:
+                cause = str(error)
+        if verb == "COPY":
+            self._expunge(list(new_names))
+        for uid in new_names if source in self._listings.last else ():  # which spares listing the folder anew
+            self._listings.last[source].uids.pop(uid, None)
+        doubt = Skipped(Obstacle.UNCONFIRMED, f"cannot move it to {target}: {cause}")
+        return (
+            CHANGED
+            if name not in unchanged
+            else (new_names[uid_of(name)], stamp)
+            if uid_of(name) in new_names
+            else doubt
+            for _, name, stamp, *_ in sightings
+        )
 
-    def _set_keyword(self, uids: list[int], *, present: bool) -> None:
-        with suppress(RefusedError), self._connection.use() as client:  # not every server keeps keywords
-            if uids:
-                (client.add_flags if present else client.remove_flags)(uids, [KEYWORD], silent=True)
+    def _unchanged(self, folder: str, sightings: Sequence[Sighting], is_junking: bool) -> set[str]:
+        """Those that are still there, and have not been read since. Mail that is to be junked gets our keyword first,
+        so that nobody sees it in Junk without. The answer to that has the flags, which saves asking for them."""
+        selected = self._folders.select(folder, writable=True)
+        was_seen = {one.name: one.seen for one in sightings if one.name.startswith(f"{selected.validity}-")}
+        with_keyword = is_junking and selected.keeps_keywords
+        told = self._store(map(uid_of, was_seen), "+FLAGS", KEYWORD) if with_keyword else {}
+        found = {name: told[uid_of(name)] for name in was_seen if uid_of(name) in told}
+        found |= {
+            n: one
+            for n, one in self._ask(folder, was_seen.keys() - found.keys(), download.FACTS).items()
+            if not isinstance(one, str)
+        }
+        unchanged = {
+            name
+            for name, answer in found.items()
+            if rb"\deleted" not in (answer.flags or ()) and self._sighting(folder, name, answer).seen <= was_seen[name]
+        }
+        self.abandon_moves(folder, list(was_seen.keys() - unchanged) if with_keyword else [])
+        return unchanged
 
-    def abandon_move(self, source: str, name: str) -> None:
-        self._select(source, writable=True)
-        self._set_keyword([_uid(name)], present=False)
+    def _store(self, uids: Iterable[int], change: str, flag: str) -> dict[int, Answer]:
+        told: dict[int, Answer] = {}
+        with suppress(RefusedError):  # not every server keeps keywords
+            for uid_set, _ in uid_sets(uids):
+                told |= fetched(self._connection.by_uid("STORE", uid_set, change, flag))
+        return told
 
     def _expunge(self, uids: list[int]) -> None:
         """Without UIDPLUS they stay marked as deleted: a plain EXPUNGE would destroy what the user has marked, too."""
-        with self._connection.use() as client:
-            if uids:
-                client.add_flags(uids, [rb"\Deleted"], silent=True)
-                if client.has_capability("UIDPLUS"):
-                    client.uid_expunge(uids)
+        for uid_set, _ in uid_sets(uids):
+            self._connection.by_uid("STORE", uid_set, "+FLAGS.SILENT", r"\Deleted")
+            if self._connection.offers("UIDPLUS"):
+                with suppress(RefusedError):  # any client's next EXPUNGE will do it
+                    self._connection.by_uid("EXPUNGE", uid_set)
 
-    def finish_move(self, source: str, name: str, target: str, new_name: str) -> None:
-        self._select(source, writable=True)
-        self._expunge(list(map(_uid, self._ask(source, [name], ["FLAGS"]))))
+    def _writable_uids(self, folder: str, names: Iterable[str]) -> list[int]:
+        if not (names := list(names)):
+            return []
+        validity = self._folders.select(folder, writable=True).validity
+        return [uid_of(name) for name in names if name.startswith(f"{validity}-")]
 
-    def wait(self, seconds: float) -> bool:
-        """Return when the inbox may have changed, or after so long. Tell whether the server can say when it does."""
-        with self._connection.use() as client:
-            if not client.has_capability("IDLE"):
-                return False
-        before, status = self._inbox_state, self._select(self.inbox.name, again=True)
-        if before and (status[b"EXISTS"], status.get(b"UIDNEXT", before.next_uid)) == (
-            before.messages,
-            before.next_uid,
-        ):
-            self._connection.idle(seconds)
-        return True
+    def finish_moves(self, source: str, target: str, new_names: Mapping[str, str]) -> None:
+        self._expunge(self._writable_uids(source, new_names))
 
+    def abandon_moves(self, source: str, names: Sequence[str]) -> None:
+        with suppress(PermissionError):
+            self._store(self._writable_uids(source, names), "-FLAGS.SILENT", KEYWORD)
 
-def _name(validity: int, uid: int) -> str:
-    return f"{validity}-{uid:010}"
+    def wait(self, seconds: float, *, to_move: bool) -> bool:
+        """Return when the inbox may have changed, or after so long. Tell whether the server can say when it does.
 
+        New mail is fetched at once, and the inbox is kept open `to_move` it, since each question takes a round trip.
+        """
+        if not self._connection.offers("IDLE") or self._connection.idle_refusal:
+            return False
+        inbox, before = self.inbox.name, self._connection.selected
+        last = self._listings.last.get(inbox)
+        state = self._states.pop(inbox, None) or (last.state if last else self._listings.state(inbox))
+        listing = self._listings.refresh(inbox, state)
+        try:
+            selected = self._folders.select(inbox, writable=to_move)
+        except PermissionError:
+            selected = self._folders.select(inbox)
+        count, left = self._connection.news()
+        is_as_listed = selected is before or (selected.next_uid or state.next_uid, selected.messages) == state[1:3]
+        if is_as_listed and not left and count in (None, listing.state.messages) and listing.is_whole:
+            count = self._connection.idle(seconds)
+            if count and 0 < count - listing.state.messages < _AT_ONCE:
+                with suppress(RefusedError):
+                    self._fetch_announced(listing, count)
+        return listing.is_whole and not self._connection.idle_refusal
 
-def _uid(name: str) -> int:
-    return int(name.partition("-")[2])
+    def _fetch_announced(self, listing: Listing, count: int) -> None:
+        state, now = listing.state, time.time_ns()
+        found = download.fetch(self._connection, f"{state.next_uid}:*", download.WITH_START)
+        new = {uid: answer for uid, answer in found.items() if uid >= state.next_uid and answer.stamp}
+        latest, left = self._connection.news()
+        if not new or left or (latest or count) != state.messages + len(new):
+            return
+        state = state._replace(next_uid=max(new) + 1, messages=state.messages + len(new))
+        self._listings.last[self.inbox.name] = Listing(state, listing.uids | dict.fromkeys(new, now))
+        self._announced, self._is_fresh = {}, True
+        for uid, answer in new.items():
+            name = name_of(state.validity, uid)
+            if rb"\deleted" not in (answer.flags or ()) and isinstance(
+                one := self._complete("INBOX", name, answer), Fetched
+            ):
+                self._announced[name] = one.sighting

@@ -1,140 +1,154 @@
-"""The one connection to an IMAP account: logging in, selecting folders, waiting for news, and faults as one line."""
+"""The one connection to an IMAP account. Every command goes through `run`, which tells the ways of failing apart.
 
-import ipaddress
-import logging
+A refusal concerns one command, and the connection stays. Throttling is waited out. After any other fault, the next
+command connects anew.
+"""
+
+import re
 import socket
 import ssl
-import subprocess
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
-
-from imapclient import IMAPClient
-from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError, ProtocolError
+from imaplib import IMAP4
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from spamwatch.config.accounts import Account
-from spamwatch.errors import LoginRefusedError, SpamwatchError
-from spamwatch.stores.store import RefusedError
+from spamwatch.errors import SpamwatchError
+from spamwatch.stores.imap import login
+from spamwatch.stores.imap.answers import Data, quoted
+from spamwatch.stores.store import RefusedError, ThrottledError
 
-TIMEOUT = 30.0  # seconds of silence, after which a connection is taken for dead
-_COMMAND_TIMEOUT = 120.0  # time to type a passphrase
+type Command = Callable[[IMAP4], tuple[str, Any]]
 
-logging.getLogger("imapclient").addHandler(logging.NullHandler())  # or its warnings would reach the terminal
+_THROTTLED = re.compile(r"(?i)throttl|backoff|\[LIMIT\]|too many (request|command)|rate limit|bandwidth")
+_BACKOFF = re.compile(r"(?i)backoff time: (\d+) milli")
+_TRIES = 3
+_LONGEST_SLEEP = 10.0  # seconds; a longer wait is left to the caller
+_LEFT_OVER = ("FETCH", "SEARCH", "STATUS", "LIST", "COPYUID", "FLAGS", "RECENT")
+
+
+class Selected(NamedTuple):
+    raw: bytes
+    is_writable: bool
+    validity: int
+    next_uid: int  # or 0
+    messages: int
+    keeps_keywords: bool
 
 
 class Connection:
-    def __init__(self, account: Account) -> None:
-        self._account = account
-        self._client: IMAPClient | None = None
-        self._selected: tuple[str, bool] | None = None  # the folder, and whether it is writable
-        self._state: dict[bytes, Any] = {}
+    def __init__(self, account: Account, refusals: Path) -> None:
+        self._account, self._refusals, self._url = account, refusals, account.server.url
+        self._imap: IMAP4 | None = None
+        self.selected: Selected | None = None
+        self.idle_refusal = ""
 
     @contextmanager
-    def use(self) -> Iterator[IMAPClient]:
-        """After any fault but a refusal, the next use connects anew."""
-        url = self._account.server.url
+    def _use(self) -> Iterator[IMAP4]:
         try:
-            self._client = self._client or self._connect()
-            yield self._client
-        except (IMAPClientAbortError, ProtocolError, OSError, UnicodeError) as error:
+            if not self._imap:
+                self._imap = login.connect(self._account, self._refusals)
+                if "ID" in self._imap.capabilities:  # without which NetEase refuses to select a folder
+                    with suppress(RefusedError):
+                        self.run(lambda imap: imap.xatom("ID", '("name" "spamwatch")'))
+            yield self._imap
+        except (IMAP4.error, OSError, UnicodeError) as error:
             self.close()
             if isinstance(error, ssl.SSLCertVerificationError):
-                raise SpamwatchError(f"{url}: its certificate is not valid: {error.verify_message}") from None
-            cause = (
-                f"no answer for {TIMEOUT:.0f} seconds" if "timed out" in str(error) else getattr(error, "strerror", "")
-            )
-            raise SpamwatchError(f"{url}: the connection failed: {cause or error}") from None
-        except IMAPClientError as error:
-            raise (RefusedError if self._client else SpamwatchError)(f"{url}: {error}") from None
+                raise SpamwatchError(f"{self._url}: its certificate is not valid: {error.verify_message}") from None
+            is_silent = "timed out" in str(error)
+            cause = f"no answer for {login.TIMEOUT:.0f} seconds" if is_silent else getattr(error, "strerror", "")
+            raise SpamwatchError(f"{self._url}: the connection failed: {cause or error}") from None
 
-    def _connect(self) -> IMAPClient:
-        server, secret, context = self._account.server, self._secret(), ssl.create_default_context()
-        client = IMAPClient(server.host, server.port, ssl=server.tls, ssl_context=context, timeout=TIMEOUT)
-        try:
-            client.normalise_times = False
-            client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # it sends some commands in pieces
-            if not server.tls and (not _is_loopback(server.host) or client.has_capability("LOGINDISABLED")):
-                if not client.has_capability("STARTTLS"):
-                    raise SpamwatchError(
-                        f"{server.url}: offers no STARTTLS, so the password was not sent; use imaps://"
-                    )
-                client.starttls(context)
-            self._log_in(client, secret)
-            if client.has_capability("ID"):  # without which NetEase refuses to select a folder
-                with suppress(IMAPClientError):
-                    client.id_({"name": "spamwatch"})
-        except BaseException:
-            with suppress(OSError):
-                client.shutdown()
-            raise
-        return client
+    def offers(self, capability: str) -> bool:
+        with self._use() as imap:
+            return capability in imap.capabilities
 
-    def _secret(self) -> str:
-        """Asked for at each login, so that a token is always fresh."""
-        key = "token_command" if self._account.uses_token else "password_command"
-        try:
-            done = subprocess.run(self._account.command, shell=True, stdout=subprocess.PIPE, timeout=_COMMAND_TIMEOUT)
-        except subprocess.TimeoutExpired:
-            raise SpamwatchError(f"{key} did not finish in {_COMMAND_TIMEOUT:.0f} seconds") from None
-        secret = done.stdout.decode("utf-8-sig", "replace").partition("\n")[0].removesuffix("\r")
-        if done.returncode or not secret:
-            raise SpamwatchError(
-                f"{key} {f'failed with status {done.returncode}' if done.returncode else 'printed nothing'}"
-            )
-        return secret
+    def run(self, command: Command, *, code: str = "") -> Data:
+        """The command's data or, with `code`, what the answer had under that response code."""
+        for tries_left in reversed(range(_TRIES)):
+            with self._use() as imap:
+                status, data = _ask(imap, command)
+                if status == "OK":
+                    return imap.response(code)[1] if code else data
+                answer = b" ".join(piece for piece in data if isinstance(piece, bytes)).decode(errors="replace")
+                if not _THROTTLED.search(answer):
+                    if status == "BAD":  # either this command is, or the whole session has gone bad
+                        imap.noop()
+                    raise RefusedError(f"the server says: {answer}")
+            seconds = int(found[1]) / 1000 if (found := _BACKOFF.search(answer)) else 1.0
+            if not tries_left or seconds > _LONGEST_SLEEP:
+                break
+            time.sleep(seconds)
+        raise ThrottledError(f"{self._url}: the server asks us to slow down ({answer})", seconds)
 
-    def _log_in(self, client: IMAPClient, secret: str) -> None:
-        server = self._account.server
-        try:
-            if self._account.uses_token and client.has_capability("AUTH=XOAUTH2"):
-                client.oauth2_login(server.user, secret)
-            elif self._account.uses_token:
-                client.oauthbearer_login(server.user, secret)
-            elif client.has_capability("AUTH=PLAIN"):  # which, unlike LOGIN, takes any character
-                client.plain_login(server.user, secret)
-            else:
-                client.login(server.user, secret)
-        except LoginError as error:
-            if isinstance(error.__context__, IMAPClientAbortError):
-                raise error.__context__ from None
-            answer = str(error).replace(secret, "…")
-            kind = SpamwatchError if "UNAVAILABLE" in answer else LoginRefusedError
-            what = "token_command" if self._account.uses_token else "password_command"
-            raise kind(f"{server.url}: the login was refused ({answer}); check the user's name and {what}") from None
+    def by_uid(self, verb: str, *arguments: str | bytes, code: str = "") -> Data:
+        return self.run(lambda imap: imap.uid(verb, *arguments), code=code)  # type: ignore[arg-type]
 
-    def select(self, folder: str, *, writable: bool = False, again: bool = False) -> dict[bytes, Any]:
-        """The folder's state when it was selected. No folder is ever closed, since CLOSE expunges."""
-        if again or self._selected not in ((folder, True), (folder, writable)):
-            self._selected = None
-            with self.use() as client:
-                self._state = client.select_folder(folder, readonly=not writable)
-            self._selected = folder, writable
-        return self._state
+    def select(self, raw: bytes, *, writable: bool = False, again: bool = False) -> Selected:
+        """The folder as it was when it was selected. No folder is ever closed, since CLOSE expunges."""
+        old = self.selected if self.selected and self.selected.raw == raw else None
+        if old and old.is_writable >= writable and not again:
+            return old
+        self.selected, name = None, quoted(raw)
+        writable |= bool(old and old.is_writable)
+        self.run(lambda imap: imap.select(name, readonly=not writable))  # type: ignore[arg-type]
+        with self._use() as imap:
+            validity, next_uid, messages = (_last_number(imap, code) for code in ("UIDVALIDITY", "UIDNEXT", "EXISTS"))
+            keeps_keywords = rb"\*" in (imap.response("PERMANENTFLAGS")[1][-1] or b"")
+        if validity is None or messages is None:
+            raise RefusedError("the server's answer was cut short")
+        self.selected = Selected(raw, writable, validity, next_uid or 0, messages, keeps_keywords)
+        return self.selected
 
-    def idle(self, seconds: float) -> None:
-        """Return when the selected folder changes, or after so long."""
-        try:
-            with self.use() as client:
-                client.idle()
-                client.idle_check(seconds)
-                client.idle_done()
-        except RefusedError:  # news came before the server's go-ahead, and IMAPClient is out of step
-            self.close()
+    def news(self) -> tuple[int | None, int]:
+        """Since this was last asked: the selected folder's latest count, if one was given, and how many have left."""
+        with self._use() as imap:
+            return _last_number(imap, "EXISTS"), sum(map(bool, imap.response("EXPUNGE")[1]))
+
+    def idle(self, seconds: float) -> int | None:
+        """Return when the selected folder changes, or after so long. If mail has come, return the new count."""
+        with self._use() as imap:
+            try:
+                with imap.idle(seconds) as heard:
+                    kind, data = next((news for news in heard if news[0] in ("EXISTS", "EXPUNGE", "FETCH")), ("", []))
+            except IMAP4.error as error:
+                if not str(error).startswith(("idle denied", "unexpected status")):
+                    raise
+                self.idle_refusal = str(error)
+                return None
+        return int(data[0]) if kind == "EXISTS" and isinstance(data, list) else None
 
     def interrupt(self) -> None:
         """Make whatever another thread is waiting for fail now."""
-        if client := self._client:
+        if imap := self._imap:
             with suppress(OSError):
-                socket.socket.shutdown(client.socket(), socket.SHUT_RDWR)
+                socket.socket.shutdown(imap.socket(), socket.SHUT_RDWR)
 
     def close(self) -> None:
-        client, self._client, self._selected = self._client, None, None
-        if client:
+        imap, self._imap, self.selected, self.idle_refusal = self._imap, None, None, ""
+        if imap:
             with suppress(OSError):
-                client.shutdown()
+                imap.shutdown()
 
 
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
+def _ask(imap: IMAP4, command: Command) -> tuple[str, Data]:
+    """imaplib returns a NO, and raises at a BAD. It also keeps every line that nobody has asked for."""
+    for kind in _LEFT_OVER:
+        imap.response(kind)
+    try:
+        return command(imap)
+    except IMAP4.readonly:
+        imap.response("READ-ONLY")
+        return "NO", [b"the folder is read-only"]
+    except IMAP4.abort:
+        raise
+    except (IMAP4.error, ValueError) as error:
+        return "BAD", [str(error).encode()]
+
+
+def _last_number(imap: IMAP4, kind: str) -> int | None:
+    found = re.match(rb"\d+", imap.response(kind)[1][-1] or b"")
+    return int(found[0]) if found else None
