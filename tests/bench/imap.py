@@ -1,8 +1,9 @@
 """An IMAP account on a real Dovecot, behind 50 ms of delay each way. Needs Dovecot and mbsync.
 
-usage: imap.py CORPUS [set_up] [latency] [quiet]
+usage: imap.py CORPUS [set_up] [latency] [burst] [quiet]
 """
 
+import re
 import sys
 import time
 from pathlib import Path
@@ -67,6 +68,22 @@ def latency(corpus, root, server, relay):
     row("from delivery to Junk", f"median {median(delays):.2f} s, worst {max(delays):.2f} s")
 
 
+def burst(corpus, root, server, relay):
+    user = filled(server, list(copies(corpus, 500, "a")))
+    home = set_up_home(root, user, relay)
+    with (home.path / "spamwatch.yaml").open("a") as config:
+        config.write("block: offers.example\n")
+    spam = [raw for _, kind, raw in copies(corpus, 3000, "b") if kind == "spam"][:400]
+    goal = user.client.folder_status("Junk")[b"MESSAGES"] + len(spam)
+    with home.daemon():
+        time.sleep(5)
+        start = time.perf_counter()
+        for raw in spam:
+            user.put(b"From: a@offers.example\n" + re.sub(rb"(?im)^From:|\0", b"X-Was-From:", raw))
+        wait(lambda: user.client.folder_status("Junk")[b"MESSAGES"] >= goal)
+        row(f"a burst of {len(spam)} spam", f"{time.perf_counter() - start:.1f} s from the first delivery to the last move")
+
+
 def quiet(corpus, root, server, relay):
     user = filled(server, list(copies(corpus, 1000, "a")))
     while (count := user.client.select_folder("INBOX")[b"EXISTS"]) < 100_000:
@@ -87,5 +104,5 @@ if __name__ == "__main__":
     if len(sys.argv) < 2 or not Path(sys.argv[1]).is_dir():
         sys.exit(__doc__)
     with TemporaryDirectory() as folder, ImapServer() as dovecot:
-        for part in sys.argv[2:] or ("set_up", "latency", "quiet"):
+        for part in sys.argv[2:] or ("set_up", "latency", "burst", "quiet"):
             globals()[part](load_corpus(sys.argv[1]), Path(folder), dovecot, Relay(dovecot.port, 0.05))

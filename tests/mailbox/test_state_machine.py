@@ -240,6 +240,8 @@ class FickleMachine(Machine):
     @initialize(number=st.integers(0, 2**32))
     def set_up(self, number):
         self.proxy.chance.seed(number)
+        self.add("spam", "inbox", "inbox")  # unread and blocked, but old
+        self.mail[0].labels.add("ham")
         super().set_up()
 
     def run(self, work):
