@@ -17,6 +17,9 @@ class Bag(NamedTuple):
     sizes: tuple[int, int, int]
     has_views: bool = True  # tokenizer 1 had none, and no traits; all that it stored counts as the first
 
+    def with_prose_of(self, other: Bag) -> Bag:
+        return Bag(np.concatenate([other.tokens, self.tokens[self.sizes[0] :]]), (len(other.tokens), *self.sizes[1:]))
+
     def stored(self) -> bytes:
         """Little-endian: the three sizes in 32 bits, then the tokens, as they are or packed.
 

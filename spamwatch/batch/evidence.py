@@ -5,13 +5,14 @@ from collections import defaultdict
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
-from spamwatch.bag import VIEWS, Bag
+from spamwatch.bag import VIEWS
+from spamwatch.batch.scoring import Scored
 from spamwatch.errors import printable
 from spamwatch.labels import HAM, SPAM
 from spamwatch.ledger.models import Model
 from spamwatch.mail.folding import PADDING, UNSPACED, fold
 from spamwatch.mail.message import Message
-from spamwatch.mail.tokens import spell_out, tokenize
+from spamwatch.mail.tokens import spell_out
 
 _MOST = (10, 5, 5)  # tokens of each view, on each side
 _HIGHLIGHTED = 20  # words
@@ -27,21 +28,19 @@ class View(NamedTuple):
     ham: list[tuple[str, float]]
 
 
-def evidence(message: Message, model: Model) -> list[View]:
-    bag, weighed = _weighed(message, model)
-    bounds, shares = pairwise(accumulate(bag.sizes, initial=0)), model.weights.shares([bag])[0].tolist()
+def evidence(scored: Scored, model: Model) -> list[View]:
+    weighed, bounds = _weighed(scored, model), pairwise(accumulate(scored.bag.sizes, initial=0))
     views = []
-    for name, share, (start, end), most in zip(VIEWS, shares, bounds, _MOST, strict=True):
+    for name, share, (start, end), most in zip(VIEWS, scored.shares, bounds, _MOST, strict=True):
         ranked = _telling(weighed[start:end])
         views.append(View(name, share, [p for p in ranked if p[1] > 0][:most], [p for p in ranked if p[1] < 0][:most]))
     return views
 
 
-def highlighted(message: Message, model: Model) -> list[tuple[str, str]]:
+def highlighted(message: Message, scored: Scored, model: Model) -> list[tuple[str, str]]:
     """The text in pieces, each with the label that it speaks for, if it is among the most telling words."""
-    bag, weighed = _weighed(message, model)
     strengths: dict[str, float] = defaultdict(float)
-    for token, weight in weighed[: bag.sizes[0]]:
+    for token, weight in _weighed(scored, model)[: scored.bag.sizes[0]]:
         if ":" not in token and "…" not in token and len(words := _WORD.findall(token)) <= 2:
             for word in words:
                 strengths[word] += weight / len(words)
@@ -53,11 +52,9 @@ def highlighted(message: Message, model: Model) -> list[tuple[str, str]]:
     return [("".join(piece for piece, _ in run), side) for side, run in groupby(pieces, key=lambda pair: pair[1])]
 
 
-def _weighed(message: Message, model: Model) -> tuple[Bag, list[tuple[str, float]]]:
-    [bag], words = tokenize([message]), spell_out(message)
-    return bag, list(
-        zip(map(words.__getitem__, bag.tokens.tolist()), model.weights.of(bag.tokens).tolist(), strict=True)
-    )
+def _weighed(scored: Scored, model: Model) -> list[tuple[str, float]]:
+    words, tokens = spell_out(scored.message, scored.passage), scored.bag.tokens
+    return list(zip(map(words.__getitem__, tokens.tolist()), model.weights.of(tokens).tolist(), strict=True))
 
 
 def _telling(weighed: list[tuple[str, float]]) -> list[tuple[str, float]]:

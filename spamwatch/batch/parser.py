@@ -14,7 +14,7 @@ from contextlib import suppress
 lazy from io import BufferedRWPair
 
 from spamwatch.errors import UnreadableError
-lazy from spamwatch.batch import workers
+lazy from spamwatch.batch import pdf, workers
 lazy from spamwatch.mail.message import Message, parse
 
 SECONDS = 5.0  # for one message; no known one takes more than a second
@@ -24,9 +24,8 @@ def parse_safely(raw: bytes, start: bytes = b"") -> Message:
     if workers.is_worker():
         return _parse_in_time(raw, start)
     with _lock:
-        answer = _ask_helper(raw, start) or _ask_helper(
-            raw, start
-        )  # the first helper may have been killed while it was idle
+        # The first helper may have been killed while it was idle.
+        answer = _ask_helper(raw, start) or _ask_helper(raw, start)
     if isinstance(answer, Exception):
         raise answer
     if not answer:
@@ -107,7 +106,11 @@ def _answer(stream: BufferedRWPair) -> None:
 def _parse_in_time(raw: bytes, start: bytes) -> Message:
     signal.setitimer(signal.ITIMER_REAL, SECONDS)
     try:
-        return parse(raw, start)
+        message = parse(raw, start)
+        for contents in (message.contents, *([message.enclosed.contents] if message.enclosed else ())):
+            if contents.pdfs:
+                contents.add_pdf_text(pdf.text_of(contents.pdfs))
+        return message
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
 

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from importlib import import_module
+from itertools import zip_longest
 from math import inf
 from time import monotonic
 from typing import NamedTuple
@@ -20,6 +21,8 @@ from spamwatch.rules.roles import Folder, Role
 from spamwatch.stores.imports import Source, read_source
 from spamwatch.stores.store import Fetched, Skipped, Store, failure
 lazy from spamwatch.batch.parser import parse_safely
+lazy from spamwatch.batch.scoring import score_all
+lazy from spamwatch.mail.addresses import public_suffixes
 lazy from spamwatch.mail.message import Message
 lazy from spamwatch.mail.tokens import tokenize
 
@@ -43,6 +46,7 @@ class Reading(NamedTuple):
     score: float
     tokens: bytes
     attached_tokens: bytes = b""
+    is_by_enclosed: bool = False  # it is a bounce, and the score is that of the message in it
 
     def known_as(self, digest: bytes) -> Reading:
         return self if digest == self.identity.digest else self._replace(identity=self.identity._replace(digest=digest))
@@ -80,19 +84,17 @@ class SourceBatch(NamedTuple):
 
 
 def read_one(raw: bytes, model: Model | None = None) -> Reading:
-
     return weigh([parse_safely(raw)], model)[0]
 
 
 def weigh(messages: Sequence[Message], model: Model | None, *, keep_tokens: bool = True) -> list[Reading]:
-
-    tokens = tokenize(messages)
-    scores = model.weights.score(tokens).tolist() if model else [0.0] * len(tokens)
-    readings = []
-    for message, bag, score in zip(messages, tokens, scores, strict=True):
+    bags, readings = tokenize(messages), []
+    for message, bag, scored in zip_longest(messages, bags, score_all(messages, bags, model) if model else ()):
         own = bag.stored() if keep_tokens else b""
         attached = tokenize([message.enclosed])[0].stored() if own and message.enclosed else b""
-        readings.append(Reading(message.identity, message.subject[:80], message.contents.limit, score, own, attached))
+        score, is_by_enclosed = (scored.score, scored.message is not message) if scored else (0.0, False)
+        subject, limit = message.subject[:80], message.contents.limit
+        readings.append(Reading(message.identity, subject, limit, score, own, attached, is_by_enclosed))
     return readings
 
 
@@ -100,7 +102,6 @@ def _read[Tag](
     tagged: Iterable[tuple[Tag, bytes, bytes]], model: Model | None, keep_tokens: bool
 ) -> Iterator[tuple[Tag, Reading | Skipped]]:
     """Whatever one message raises, the others are read."""
-
     parsed = []
     for tag, raw, start in tagged:
         try:
@@ -128,7 +129,8 @@ def _weigh_each[Tag](
 
 def load_reader() -> None:
     """Import what reading needs now: before workers are forked, or before the first message is waiting."""
-    import_module("spamwatch.mail.tokens")
+    public_suffixes()
+    import_module("spamwatch.batch.scoring")
     import_module("spamwatch.bayes.model")
 
 

@@ -93,9 +93,10 @@ def explain(path: str, as_json: bool, wanted: str | None) -> None:
     """Show a message's verdict, its reason and the words behind it."""
 
     mailbox = options.one_mailbox(wanted, writable=is_id(path), needs_config=False)  # it may have moved
-    message, (verdict, score, reason, *_), cut, views, learnt, untaught = explanation.explain(mailbox, path)
+    message, (verdict, score, reason, *_), cut, scored, views, learnt, untaught = explanation.explain(mailbox, path)
     if as_json:
         tokens: dict[str, object] = {"views": {view.name: view.share for view in views}}
+        tokens["passage"] = scored.passage or None
         for side in ("ham", "spam"):
             rows = [{"token": t, "weight": w, "view": view.name} for view in views for t, w in getattr(view, side)]
             tokens[f"{side}_tokens"] = sorted(rows, key=lambda row: -abs(row["weight"]))
@@ -113,6 +114,8 @@ def explain(path: str, as_json: bool, wanted: str | None) -> None:
     say(f"Learnt   {learnt}")
     if untaught:
         say(f"Moved    Its last move taught nothing: {untaught}")
+    if scored.passage:
+        say(f"Passage  The prose counts as its worst passage: …{scored.passage}…")
     say("Shares   " + ", ".join(f"{view.name} {view.share:+.2f}" for view in views))
     for side in ("spam", "ham"):
         if lines := [

@@ -25,24 +25,24 @@ _DEALINGS = f"""SELECT sender,
     max(CASE WHEN label = 'spam' AND {_IS_LABEL} AND act != 'found' THEN time ELSE 0 END),
     count(CASE WHEN label = 'ham' AND read_on > 0 AND 'found' IN (act, prior) AND {_IS_LABEL} THEN 1 END),
     count(DISTINCT CASE WHEN label = 'ham' AND read_on > 0 AND (act = 'verdict' OR {_IS_LABEL}) THEN read_on END),
-    max(CASE WHEN label = 'ham' THEN authenticated ELSE 0 END) > 0
+    max(CASE WHEN label = 'ham' AND server IN (SERVERS) THEN authenticated ELSE 0 END) > 0
     FROM messages WHERE :mine AND sender != 0 AND sender IN ({{}}) GROUP BY sender"""
 _DROP_TOKENS = "DELETE FROM tokens WHERE :mine AND id = (SELECT id FROM messages WHERE :mine AND digest = ?)"
 
 
 def _entry(row: Sequence[Any]) -> Entry:
-    digest, label, act, first_label, time, sure, marked, prior, unsure, sender, authenticated, read_on, *_ = row
+    digest, label, act, first_label, time, sure, marked, prior, unsure, sender, authenticated, *numbers = row
     return Entry(
         digest, label, _ACTS[act], first_label, time, bool(sure), bool(marked), _ACTS[prior], bool(unsure),
-        sender, bool(authenticated), read_on,
+        sender, bool(authenticated), *numbers[:3],
     )  # fmt: skip
 
 
 def _row(entry: Entry) -> tuple[object, ...]:
     """With plain values, which SQLite binds several times as fast."""
-    digest, label, act, first_label, time, sure, marked, prior, unsure, sender, authenticated, read_on = entry
+    digest, label, act, first_label, time, sure, marked, prior, unsure, sender, authenticated, *numbers = entry
     flags = int(sure), int(marked), str(prior), int(unsure)
-    return digest, label, str(act), first_label, time, *flags, sender, int(authenticated), read_on
+    return digest, label, str(act), first_label, time, *flags, sender, int(authenticated), *numbers
 
 
 class Labels:
@@ -175,8 +175,9 @@ class Labels:
     def sent_among(self, marks: Sequence[int]) -> dict[int, float]:
         return dict(self._tables.run_for("SELECT mark, time FROM sent WHERE :mine AND mark IN ({})", marks))
 
-    def dealings(self, senders: Iterable[int]) -> dict[int, Dealings]:
+    def dealings(self, senders: Iterable[int], servers: Sequence[int]) -> dict[int, Dealings]:
         senders = list(set(senders) - {0})
         sent = self.sent_among([*senders, *map(own_mark, senders)])
-        rows = {sender: row for sender, *row in self._tables.run_for(_DEALINGS, senders)}
+        statement = _DEALINGS.replace("SERVERS", ", ".join(f"{server:d}" for server in servers) or "NULL")
+        rows = {sender: row for sender, *row in self._tables.run_for(statement, senders)}
         return {s: Dealings(own_mark(s) in sent, sent.get(s, 0), *rows.get(s, ())) for s in senders}

@@ -41,6 +41,8 @@ class Summary:
     slots: int = 0
     pooled: float = 0
     last_junking: float = 0  # when the latest correction to spam among the examples was made
+    servers: list[int] = field(default_factory=list)  # see `rules/senders.py`
+    names: dict[str, list[int]] = field(default_factory=dict)
 
     @property
     def lack(self) -> str:
@@ -56,7 +58,6 @@ class Model:
 
     @cached_property
     def weights(self) -> Weights:
-
         return Weights(np.frombuffer(self.table, "<u8"), self.summary.slots, self.summary.pooled)
 
 
@@ -79,7 +80,7 @@ class Blended(Model):
 
 
 def _read(file: BinaryIO) -> Model | None:
-    header = file.readline(65536)
+    header = file.readline(1 << 20)
     table = file.read()
     is_whole = header[:_START] == _prefix(header[_START:], table)
     return Model(Summary(**json.loads(header[_START:])), table) if is_whole else None

@@ -1,9 +1,11 @@
 """The sender's address."""
 
 import re
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache
 
-_REGISTRIES = {"ac", "co", "com", "edu", "go", "gob", "gouv", "gov", "mil", "ne", "net", "or", "org"}
+lazy from publicsuffixlist import PublicSuffixList
+
 _BARE = re.compile(r"[\w .,'-]*+<([\w.+=-]++@[\w.-]++)>", re.ASCII)
 _ADDRESS = re.compile(r"(?<![^\s<>,;:])[^\s<>,;:@]++@[^\s<>,;:@]++")
 _NOT_ADDRESS = re.compile(r'"(?:[^"\\]|\\.)*+"|\((?:[^()\\]|\\.)*+\)|=\?[^?\s]+\?\w\?[^?\s]*\?=')
@@ -26,6 +28,13 @@ def addresses(value: str) -> list[str]:
 @lru_cache(maxsize=4096)
 def organisation(host: str) -> str:
     """The registered part of a host's name, such as example.org or example.co.uk."""
-    parts = host.strip(". ")[-100:].split(".")
-    is_under_registry = len(parts) > 2 and len(parts[-1]) == 2 and parts[-2] in _REGISTRIES
-    return ".".join(parts[-3 if is_under_registry else -2 :])
+    host = host.strip(". ")[-100:]
+    if "xn--" in host:
+        with suppress(UnicodeError):
+            host = host.encode("ascii").decode("idna")
+    return public_suffixes().privatesuffix(host) or host
+
+
+@cache
+def public_suffixes() -> PublicSuffixList:
+    return PublicSuffixList(accept_encoded_idn=False)  # which takes a third of the time

@@ -1,20 +1,34 @@
-"""What the receiving server found of SPF, DKIM and DMARC (RFC 8601). Nothing is checked or fetched here."""
+"""What servers say of SPF, DKIM and DMARC (RFC 8601). Nothing is checked or fetched here.
+
+The sender can write such headers too. Only the topmost can be the receiving server's, with those right below it that
+have a name in the same domain: iCloud writes one for each check.
+"""
 
 import re
+from typing import NamedTuple
 
+from spamwatch.mail.addresses import organisation
 from spamwatch.mail.headers import Headers
 
 _COMMENT = re.compile(r'\([^()]*\)|"[^"]*"')
 _RESULT = re.compile(r"(?:^|;)\s*([a-z-]{2,12})\s*=\s*([a-z]{2,14})\b")
-_MOST = 8
+_NAME = re.compile(r"\s*([\w.-]{1,100})[^=;]*(?:;|\Z)")
+_MOST = 12
 
 
-def results(headers: Headers) -> dict[str, str]:
-    """By method. A server may write several headers; those that name another server came with the message."""
-    values = [_COMMENT.sub("", value.lower()) for name, value in headers if name == "authentication-results"][:_MOST]
-    found: dict[str, str] = {}
-    for value in values:
-        if value.partition(";")[0].split()[:1] == values[0].partition(";")[0].split()[:1]:
-            for method, result in _RESULT.findall(value)[:_MOST]:
-                found.setdefault(method, result)
-    return found
+class Claims(NamedTuple):
+    server: str  # the domain of the topmost header's name, or nothing if there is no such header
+    results: dict[str, str]  # that server's, by method
+    fails: bool  # DMARC, under any name
+
+
+def claims(headers: Headers) -> Claims:
+    values = [value for name, value in headers if name == "authentication-results"][:_MOST]
+    server, results, fails, is_top = "", dict[str, str](), False, True
+    for value in (_COMMENT.sub("", value.lower()) for value in values):
+        name = organisation(found[1]) if (found := _NAME.match(value)) else "a nameless server"  # as Microsoft's are
+        server, said = server or name, _RESULT.findall(value)[:_MOST]
+        is_top &= name == server
+        results = dict(reversed(said)) | results if is_top else results
+        fails |= ("dmarc", "fail") in said
+    return Claims(server, results, fails)

@@ -14,6 +14,8 @@ Fields = list[tuple[str, str]]
 TEXT, SIZE = "text", "size"
 _TEXT_HEAD, _TEXT_TAIL = 3500, 500  # characters of each text; 10,000 ranked no better, and 2,000 worse
 _MAX_TEXTS = 4
+_PASSAGE = 700  # bytes
+_MAX_SEARCHED = 100_000  # characters
 _OPENING = 100
 _HEADER = 300
 _MAX_HEADERS = 100
@@ -28,12 +30,22 @@ _SIGNATURE = re.compile(r"(dkim|arc|domainkey|x-google-dkim)-.*(signature|seal)$
 _SIGNER = re.compile(r"\b[ds]=[^;]*", re.ASCII)
 
 
-def prose(message: Message) -> Fields:
-    """The fields that people wrote. Their words also count in pairs and by their beginnings."""
+def prose(message: Message, passage: str = "") -> Fields:
+    """What people wrote, or the subject and one passage. Its words also count in pairs and by their beginnings."""
     subject = without_tags(message.subject)[:_HEADER]
-    texts = [_ends(text) for text in message.contents.prose[:_MAX_TEXTS]]
+    texts = [passage] if passage else [_ends(text) for text in message.contents.prose[:_MAX_TEXTS]]
     fields = [("subject", subject), (TEXT, subject), *[(TEXT, text) for text in texts]]
     return [(name, text if text.isascii() else fold(text)) for name, text in fields]
+
+
+def passages(message: Message) -> list[str]:
+    """All that was written, hidden or not, in pieces that overlap. A short text has none."""
+    text = " ".join([*message.contents.prose, message.contents.hidden])[: 4 * _MAX_SEARCHED]
+    text = " ".join(PADDING.sub("", text).split())[:_MAX_SEARCHED]
+    size = _PASSAGE if text.isascii() else max(_PASSAGE // 3, _PASSAGE * len(text) // len(text.encode()))
+    if len(text) <= size:
+        return []
+    return [text[start : start + size] for start in (*range(0, len(text) - size, size // 2), len(text) - size)]
 
 
 def _ends(text: str) -> str:
@@ -53,6 +65,8 @@ def _ends(text: str) -> str:
 def shape(message: Message, written: Fields) -> Fields:
     """How the prose starts, and how long it is."""
     size = sum(map(len, message.contents.prose))
+    if message.contents.is_wrapped:
+        return [("body", "unread")]
     return [
         ("opening", written[2][1].lstrip()[:_OPENING] if len(written) > 2 else ""),
         (SIZE, f"text{size.bit_length()} fine{_half_octaves(size)} subject{_half_octaves(len(written[0][1]))}"),

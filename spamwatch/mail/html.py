@@ -1,202 +1,124 @@
-"""What a reader sees of an HTML part, and how much is hidden from them."""
+"""What a reader sees of an HTML part, in one pass over its tags.
+
+No tree is built, since HTML parsers take quadratic time over nesting and attributes. So hidden text runs from a tag
+that plainly hides it to the first tag that might end that.
+"""
 
 import re
-from collections import defaultdict
+from collections import Counter
 from functools import lru_cache
-from itertools import islice
+from html import unescape
+from itertools import chain
 from typing import NamedTuple
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
-
 from spamwatch.mail import css
-from spamwatch.mail.css import Colour, Declarations, Style
+from spamwatch.mail.css import Hiding, Sheet
 
-_UNREADABLE_SIZE = 4  # pixels
-_ALIKE = 0.1  # colours that differ by less in each of red, green and blue
-_MAX_RULES = 1000
-_USUAL_SHEET = 50_000  # characters
-_MAX_MATCHES = 200_000  # rules times tags
-_MAX_TAGS_FOR_ANCESTRY = 300  # a selector with a space costs the square of the depth
-_MAX_REOPENED = 300_000  # the parser opens each unclosed formatting tag again in every later block
-
-_TAG = re.compile(r"<([a-zA-Z][a-zA-Z0-9:]{0,30})")
-_FORMATTING = re.compile(r"(?i)<(?:b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)[\s/][^<]{0,300}")
-_BLOCKS = (  # the usual ones first
-    "t(?:[dhr]|able|extarea)|b(?:r|ody|lockquote|utton)|p|d(?:iv|[dlt])|i(?:mg|nput)|li|h(?:[1-6r]|eader)|o(?:l|ption)"
-    "|c(?:enter|aption)|ul|a(?:ddress|rticle|side)|f(?:igcaption|igure|ooter|orm)|main|nav|pre|section"
+_ATTRIBUTES = r"""(?:[^>=]*+=\s*+(?:"[^"]*+"?|'[^']*+'?|[^\s>]*+))*+[^>]*+"""
+_MARKUP = re.compile(
+    rf"""<(?: ((?i:style|script|title))(?=[\s>]) ({_ATTRIBUTES})>? ((?:[^<]*+(?:<(?!/(?i:\1)[\s/>])|(?=<)))*+[^<]*+)
+            | (/?[a-zA-Z][^\s/>]*+) ({_ATTRIBUTES})>?
+            | !-- (?:-?> | .*?(?:--!?>|\Z))
+            | [!?/] [^>]*+>? )""",
+    re.VERBOSE | re.DOTALL | re.ASCII,
 )
-_BREAKS_WORDS = re.compile(rf"<(?=/?+(?:{_BLOCKS})[\s/>])", re.IGNORECASE | re.ASCII)
-_NEVER_SHOWN = ("title", "iframe", "noembed", "noframes", "datalist", "dialog", "desc", "metadata")
-_SPACE_OR_NOT = b" " * 33 + b"x" * 223
-_STYLED = "[style], [hidden], [bgcolor], [background], font[color], font[size], body[text]"
-_OLD_STYLES = frozenset(["hidden", "bgcolor", "background", "color", "size", "text"])
-# Matching looks at every ancestor for each space in a selector, so two cost the cube of the depth.
-_COSTLY_SELECTOR = re.compile(r"~|:has|:nth-last|-of-type|(?:[^\s>+,]\s+(?![\s>+,])[^,]*?){2}")
+_ATTRIBUTE = re.compile(r"""([^\s/=]++)\s*+(?:=\s*+(?:"([^"]*+)"?|'([^']*+)'?|(\S*+)))?""", re.ASCII)
+_ENTITY = re.compile(r"(&#?\w{1,100}+;?)", re.ASCII)
+_MAX_ATTRIBUTES = 2000  # characters, in a tag that can hide
+
+_VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "wbr"}
+_OF_TABLES = {"caption", "colgroup", "tbody", "td", "tfoot", "th", "thead", "tr"}
+_CONTAINERS = {"article", "aside", "blockquote", "center", "div", "footer", "header", "main", "nav", "section"}
+_BLOCKS = _OF_TABLES | _CONTAINERS | {"address", "body", "button", "dd", "dl", "dt", "figcaption", "figure", "form"}
+_BLOCKS |= {"h1", "h2", "h3", "h4", "h5", "h6", "hr", "li", "ol", "option", "p", "pre", "table", "textarea", "ul"}
+_BREAKS_WORDS = _BLOCKS | {"br", "img", "input"}
+_NEVER_SHOWN = {"datalist", "iframe", "noembed", "noframes", "template"}
+_ENDS_CONTAINERS = (_BLOCKS | _NEVER_SHOWN | {"object"}) - {"p", "body"}
+# Web mail replaces the first three, and a parser drops or moves what is out of place in a table.
+_NEVER_HIDDEN = {"html", "head", "body", "table"} | _OF_TABLES | _VOID
 
 
 class Page(NamedTuple):
     text: str
-    hidden_words: int
+    hidden: str
     tags: list[str]  # distinct, in order
-    tag_count: int  # more than were allowed, if the page was cut short
+    marks: int  # tags and entities; more than were allowed, if the page was cut short
 
 
-class _Look(NamedTuple):
-    """How the text directly in an element shows."""
+def read_html(markup: str, max_marks: int) -> Page:
+    if (marks := markup.count("<") + markup.count("&")) > max_marks:
+        markup = markup[: len(markup) - len(re.split("[<&]", markup, maxsplit=max_marks + 1)[-1])][:-1]
+    pieces = _MARKUP.split(markup.replace("\0", ""))
+    written = pieces[4::6]
+    lower = {name: (name or "").lower() for name in dict.fromkeys(written)}
+    names, attributes = list(map(lower.__getitem__, written)), pieces[5::6]
+    gaps = {name: " " * (name.lstrip("/") in _BREAKS_WORDS) for name in lower.values()}
+    # Each tag gives a gap or none, and the text that follows it.
+    texts = list(map(str.__add__, map(gaps.__getitem__, names), pieces[6::6]))
 
-    visible: bool = True
-    size: float = css.NORMAL_SIZE
-    colour: Colour = (0, 0, 0)
-    clear: bool = False
-    background: Colour = (1, 1, 1)
-
-    def under(self, style: Style) -> _Look:
-        return _Look(
-            self.visible if style.visible is None else style.visible,
-            (self.size if style.size is None else style.size) * style.scale,
-            style.colour or self.colour,
-            self.clear if style.clear is None else style.clear,
-            style.background or self.background,
-        )
-
-    def is_readable(self) -> bool:
-        contrast = max(abs(a - b) for a, b in zip(self.colour, self.background, strict=True))
-        stands_out = contrast >= _ALIKE or self.colour == css.UNKNOWN
-        return self.visible and self.size >= _UNREADABLE_SIZE and not self.clear and stands_out
-
-
-def read_html(markup: str, max_tags: int) -> Page:
-    """A parser takes quadratic time over deep nesting, so the markup is cut after `max_tags`."""
-    count = allowed = markup.count("<")
-    if count * count > _MAX_REOPENED:
-        allowed = min(count, _MAX_REOPENED // (1 + len(set(_FORMATTING.findall(markup)))))
-    if (allowed := min(allowed, max_tags)) < count:
-        markup, count = markup[: len(markup) - len(markup.split("<", allowed + 1)[-1])], max_tags + 1
-    tags = list(dict.fromkeys(_TAG.findall(markup)))
-    tree = LexborHTMLParser(_BREAKS_WORDS.sub(" <", markup))
-    if not (body := tree.body):
-        return Page("", 0, tags, count)
-    styles = _styles(tree, allowed)
-    tree.strip_tags(["style", "script"])
-    whole, hidden = body.text(), _unreadable(styles)
-    for name in {*map(str.lower, tags)}.intersection(_NEVER_SHOWN):
-        hidden += [node for node in tree.tags(name) if _is_kept_from_view(node)]
-    if not hidden:
-        return Page(whole, 0, tags, count)
-    for node in hidden:
-        node.decompose(recursive=False)
-    shown = body.text()
-    return Page(shown, max(0, _words(whole) - _words(shown)), tags, count)
-
-
-def _is_kept_from_view(node: LexborNode) -> bool:
-    parent = node.parent
-    return bool(parent and parent.tag != "head" and not (node.tag == "dialog" and "open" in node.attributes))
-
-
-def _words(text: str) -> int:
-    """Counted without making a string of each, since filler has thousands."""
-    return (b" " + text.encode("utf-8", "replace").replace(b"\xc2\xa0", b" ").translate(_SPACE_OR_NOT)).count(b" x")
-
-
-def _styles(tree: LexborHTMLParser, tag_count: int) -> dict[int, tuple[LexborNode, Style]]:
-    """Each element that has a style that matters, by its id."""
-    nodes: dict[int, LexborNode] = {}
-    ruled: dict[int, Declarations] = defaultdict(tuple)
-    sheets = (sheet.text() for sheet in tree.tags("style"))
-    rules = (rule for text in sheets for rule in (_usual_rules if len(text) < _USUAL_SHEET else _rules)(text))
-    if tag_count > _MAX_TAGS_FOR_ANCESTRY:
-        rules = (rule for rule in rules if len(rule[0].split()) == 1)
-    max_rules = min(_MAX_RULES, _MAX_MATCHES // (1 + tag_count))
-    for selector, found in sorted(islice(rules, max_rules), key=lambda rule: _specificity(rule[0])):
-        try:
-            for node in tree.css(selector):
-                nodes[node.mem_id] = node
-                ruled[node.mem_id] += found
-        except SelectolaxError:  # a mail client skips what it does not know, too
-            continue
-    styles = {}
-    for node in tree.css(_STYLED):
-        attributes, key = node.attributes, node.mem_id
-        cascade = ruled.pop(key, ())
-        if inline := attributes.get("style"):
-            cascade += css.declarations(inline)
-        for name in _OLD_STYLES.intersection(attributes):
-            cascade = _presentation(node.tag, name, (attributes[name] or "")[:50]) + cascade
-        if cascade:
-            styles[key] = node, css.style_of(cascade)
-    return styles | {key: (nodes[key], css.style_of(cascade)) for key, cascade in ruled.items()}
-
-
-def _rules(sheet: str) -> list[tuple[str, Declarations]]:
-    rules = (
-        (selector, found)
-        for selectors, found in css.rules(sheet)
-        for selector in selectors.split(",")
-        if len(selector) < 200 and not _COSTLY_SELECTOR.search(selector.strip())
-    )
-    return list(islice(rules, _MAX_RULES))
-
-
-_usual_rules = lru_cache(maxsize=64)(_rules)  # a sender's template comes again and again
-
-
-def _specificity(selector: str) -> tuple[int, int]:
-    return selector.count("#"), selector.count(".") + selector.count("[")
-
-
-@lru_cache(maxsize=1024)
-def _presentation(tag: str | None, name: str, value: str) -> Declarations:
-    """What an attribute of old HTML comes to."""
-    if name == "hidden":
-        return ((False, "display", "none"),)
-    if name == "background" and value:
-        return ((False, "background-image", "url()"),)
-    if (name, tag) == ("size", "font"):
-        return ((False, "font-size", "medium"),)
-    if value and (name == "bgcolor" or (name, tag) in (("color", "font"), ("text", "body"))):
-        colour = "#" * bool(re.fullmatch("[0-9a-fA-F]{6}", value)) + value.lower()
-        return ((False, "background" if name == "bgcolor" else "color", colour),)
-    return ()
-
-
-def _may_hide(styles: set[Style]) -> bool:
-    """Whether these could hide anything, however they are nested. Most pages are spared the walk."""
-    if len(styles) > 50 or any(style.removed or style.scale < 1 for style in styles):
-        return True
-    coloured = {_under(_Look(), style._replace(background=None)) for style in styles} | {_Look()}
-    grounds = {Style(background=style.background) for style in styles} | {Style()}
-    return not all(_is_readable(_under(look, ground)) for look in coloured for ground in grounds)
-
-
-def _unreadable(styles: dict[int, tuple[LexborNode, Style]]) -> list[LexborNode]:
-    """The elements that are removed, and the texts that cannot be read. Size, colour and visibility are inherited."""
-    if not _may_hide({style for _, style in styles.values()}):
-        return []
-    looks: dict[int, _Look] = {}
+    raw = [row for row in zip(pieces[1::6], pieces[2::6], pieces[3::6], strict=True) if row[0]]
+    sheets = "}".join(text for name, given, text in raw if name.lower() == "style" and "media" not in given.lower())
     hidden = []
-    for key, (node, style) in styles.items():
-        if style.removed and node.tag not in ("html", "body"):  # which web mail replaces with its own
-            hidden.append(node)
-            continue
-        unknown = []
-        above: LexborNode | None = node
-        while above and (above_key := above.mem_id) not in looks:
-            unknown.append(above_key)
-            above = above.parent
-        look = looks[above_key] if above else _Look()
-        for step in reversed(unknown):
-            looks[step] = look = _under(look, styles[step][1]) if step in styles else look
-        if not _is_readable(looks[key]):
-            unstyled = [node]
-            while unstyled:
-                for child in unstyled.pop().iter(include_text=True):
-                    if child.is_text_node:
-                        hidden.append(child)
-                    elif child.mem_id not in styles:
-                        unstyled.append(child)
-    return hidden
+    for start, end in _hidden_runs(names, attributes, sheets):
+        hidden += [" ", *texts[start:end]]
+        texts[start:end] = [""] * (end - start)
+    tags = [name[:31] for name in dict.fromkeys(chain(lower.values(), (row[0] for row in raw))) if name[:1].isalpha()]
+    return Page(_unescaped(pieces[0] + "".join(texts)), _unescaped("".join(hidden)), tags, marks)
 
 
-_under = lru_cache(maxsize=1024)(_Look.under)
-_is_readable = lru_cache(maxsize=1024)(_Look.is_readable)
+def _hidden_runs(names: list[str], attributes: list[str | None], sheets: str) -> list[tuple[int, int]]:
+    """Ranges of tags, the text after each of which is hidden."""
+    distinct = {given: given.lower() for given in set(attributes) if given and len(given) < _MAX_ATTRIBUTES}
+    suspects = {given for given, lower in distinct.items() if css.MAY_HIDE.search(lower)}
+    needs_sheet = suspects or css.MAY_HIDE.search(sheets.lower())
+    sheet = css.read_sheet(sheets if needs_sheet else "")
+    if sheet.hiding:
+        suspects |= {given for given, lower in distinct.items() if "class" in lower or "id" in lower}
+    hidings = {given: hiding for given in suspects if (hiding := _hiding(distinct[given], sheet))}
+    runs, end = [], 0
+    if hidings or not _NEVER_SHOWN.isdisjoint(names):
+        for start, (name, given) in enumerate(zip(names, attributes, strict=True)):
+            hiding = Hiding.REMOVED if name in _NEVER_SHOWN else hidings.get(given or "", Hiding.NONE)
+            if hiding and start >= end and name not in _NEVER_HIDDEN and name[0] != "/":
+                runs.append((start, end := _end_of_run(names, attributes, start, hiding)))
+    return runs
+
+
+def _hiding(attributes: str, sheet: Sheet) -> Hiding:
+    given = {name: "".join(values) for name, *values in reversed(_ATTRIBUTE.findall(attributes))}
+    names = ["#" + given.get("id", ""), *("." + name for name in given.get("class", "").split())]
+    if not sheet.in_doubt.isdisjoint(names):
+        return Hiding.NONE
+    if style := given.get("style"):  # which overrides the rest
+        return css.hiding_of(style)
+    return Hiding.REMOVED if "hidden" in given else max(sheet.hiding.get(name, Hiding.NONE) for name in names)
+
+
+def _end_of_run(names: list[str], attributes: list[str | None], start: int, hiding: Hiding) -> int:
+    host, opened = names[start], Counter[str]()
+    holds_blocks = host in _CONTAINERS or host in _NEVER_SHOWN
+    for index in range(start + 1, len(names)):
+        name = names[index]
+        if name.startswith("/"):
+            if opened[name[1:]]:
+                opened[name[1:]] -= 1
+            elif not holds_blocks or name[1:] in _ENDS_CONTAINERS:
+                return index
+        elif (
+            (not holds_blocks and (name in _BLOCKS or name == host))
+            or (name in _OF_TABLES and not opened["table"])
+            or (hiding is Hiding.INHERITED and name not in _VOID and (attributes[index] or name == "table"))
+        ):
+            return index
+        else:
+            opened[name] += 1
+    return len(names)
+
+
+def _unescaped(text: str) -> str:
+    pieces = _ENTITY.split(text)
+    pieces[1::2] = map(_character, pieces[1::2])
+    return "".join(pieces)
+
+
+_character = lru_cache(maxsize=1024)(unescape)

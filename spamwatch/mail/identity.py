@@ -14,8 +14,10 @@ class Identity(NamedTuple):
     replies_to: tuple[int, ...]
     sender: str  # the From header, raw
     flagged: bool  # some filter has called it spam
-    forged: bool = False  # the receiving server says that it fails DMARC
-    authenticated: bool = False  # it says that it passes
+    forged: bool = False  # some server says that it fails DMARC
+    authenticated: bool = False  # `server` says that it passes; see `senders.as_believed`
+    server: int = 0  # of the domain that tops its Authentication-Results, or 0
+    name: int = 0  # of the sender's name, or 0
     recipients: str = ""  # the headers that name them, raw
     unrecorded: bool = False  # `filter` has judged it, and could not enter that in the ledger
     former_digest: bytes = b""  # of a long message: the digest of all of it, as ledger formats 1 and 2 had it

@@ -1,11 +1,13 @@
 """One message, as the rest of the program sees it."""
 
 import re
+from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
 from spamwatch.mail import DIGESTED, MAX_SIZE, UTF16_MARKS
-from spamwatch.mail.authentication import results
+from spamwatch.mail.authentication import Claims, claims
+from spamwatch.mail.folding import fold
 from spamwatch.mail.headers import Headers, header_text, raw_bytes
 from spamwatch.mail.identity import Identity
 from spamwatch.mail.marking import UNRECORDED
@@ -18,6 +20,9 @@ _RECIPIENTS = ("to", "cc", "bcc", "delivered-to")
 _MAX_UTF16 = 4 * 1024 * 1024  # a file that an editor saved, which is converted whole
 _MAX_WRAPPERS = 3
 _MESSAGE_ID = re.compile(r"<[^<>\s]+>")
+_QUOTED_ID = re.compile(rb"(?i)\nmessage-id:\s{0,20}(<[^<>\s]{1,1000}>)")
+_DAEMON = re.compile(r"(?i)\b(mailer-daemon|postmaster@)")
+_NO_CLAIMS = Claims("", {}, False)
 
 
 class Message(NamedTuple):
@@ -27,6 +32,7 @@ class Message(NamedTuple):
     contents: Contents
     size: int  # of its body, as far as the digest covers that
     enclosed: Message | None = None  # the innermost message of a report or a forward
+    is_bounce: bool = False
 
     @property
     def sender(self) -> str:
@@ -64,17 +70,21 @@ def _parse(raw: bytes, wrappers: int) -> Message:
     named = contents.named
     subject = " ".join(header_text(named.get("subject", ""), contents.charset).split())
     inner = _parse(contents.attached, wrappers + 1) if contents.attached and wrappers < _MAX_WRAPPERS else None
-    identity, size = _identify(raw, contents, named, subject), min(len(raw) - contents.body_start, DIGESTED)
-    return Message(identity, contents.headers, subject, contents, size, inner and (inner.enclosed or inner))
+    is_bounce = "delivery-status" in named.get("content-type", "") or bool(_DAEMON.search(named.get("from", "")))
+    identity, size = _identify(raw, contents, named, subject, is_bounce), min(len(raw) - contents.body_start, DIGESTED)
+    return Message(identity, contents.headers, subject, contents, size, inner and (inner.enclosed or inner), is_bounce)
 
 
-def _identify(raw: bytes, contents: Contents, named: dict[str, str], subject: str) -> Identity:
+def _identify(raw: bytes, contents: Contents, named: dict[str, str], subject: str, is_bounce: bool) -> Identity:
     digest, former_digest = _digests(raw, contents.body_start, named)
     message_id = _number(own[0]) if (own := _MESSAGE_ID.search(named.get("message-id", ""))) else 0
     parents = (
         _MESSAGE_ID.findall(named.get("references", ""))[-3:] + _MESSAGE_ID.findall(named.get("in-reply-to", ""))[:1]
     )
-    dmarc = results(contents.headers).get("dmarc") if "authentication-results" in named else None
+    if is_bounce:  # it replies to the message that it quotes, whole or as headers
+        quoted = _QUOTED_ID.findall(raw, contents.body_start, contents.body_start + DIGESTED)[:1]
+        parents += [one.decode("ascii", "surrogateescape") for one in quoted]
+    said = claims(contents.headers) if "authentication-results" in named else _NO_CLAIMS
     return Identity(
         digest,
         _number("".join(named["received"].split())) if "received" in named else 0,
@@ -83,8 +93,10 @@ def _identify(raw: bytes, contents: Contents, named: dict[str, str], subject: st
         tuple(map(_number, parents)),
         named.get("from", ""),
         is_flagged(contents.headers) or without_tags(subject) != subject,
-        dmarc == "fail",
-        dmarc == "pass",
+        said.fails,
+        said.results.get("dmarc") == "pass",
+        _number(said.server) if said.server else 0,
+        _name(named.get("from", ""), contents.charset),
         ",".join([named[name] for name in _RECIPIENTS if name in named]),
         UNRECORDED.lower() in named,
         former_digest,
@@ -103,6 +115,14 @@ def _digests(raw: bytes, body_start: int, named: dict[str, str]) -> tuple[bytes,
         return digest, b""
     hashed.update(body[DIGESTED:])
     return digest, hashed.digest()[:16]
+
+
+@lru_cache(maxsize=512)
+def _name(sender: str, charset: str) -> int:
+    """The same for `Mira Holt`, `"Holt, Mira"` and either in look-alike letters."""
+    name = header_text(sender.rpartition("<")[0][:200], charset, guess=False)
+    words = sorted(re.findall(r"\w+", (name if name.isascii() else fold(name)).lower()))
+    return _number(" ".join(words)) if words else 0
 
 
 def _number(text: str) -> int:

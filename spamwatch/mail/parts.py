@@ -14,26 +14,33 @@ lazy from spamwatch.mail.html import read_html
 
 MAX_DEPTH = 20
 MAX_PARTS = 1000
-MAX_TAGS = 20_000
+MAX_MARKS = 100_000  # HTML tags and entities
 MAX_TEXT_BYTES = 8 * 1024 * 1024  # of all the text parts, markup included
 MAX_TEXT = 256 * 1024  # characters kept of one part
 MAX_SEARCH = 200 * 1024 * 1024  # bytes searched for boundaries; each level of nesting searches its part again
+MAX_PDF = 1024 * 1024  # bytes, as it is encoded
+A_LETTER = 700  # characters; with fewer, the words that matter may be in an attachment
+_MOST_PDFS = 2
+_MAX_HIDDEN = 20_000  # characters that are kept
 _GUESSED_TEXTS = 10  # later texts without a charset are read as UTF-8
 
 _BLANK_LINES = re.compile(rb"(?:[ \t]*\n)*+(?:>?From (?![ \t]*:)[^\n]*\n(?=[!-9;-~]+:))?")
 _BOUNDARY_END = re.compile(rb"(--)?[ \t]{0,200}(?:\n|\Z)")
 _SOFT_BREAK = re.compile(r"(?<!\n--) \n ?")
-_TEXT_FILES = {
+_BY_ENDING = {
     "html": "text/html",
     "htm": "text/html",
     "shtml": "text/html",
     "txt": "text/plain",
     "eml": "message/rfc822",
+    "pdf": "application/pdf",
 }
 _ENCODING = re.compile(r"[\w-]+(?![^(]*\))")  # the first word outside a comment
 _LINK_HOST = re.compile(r"://([\w.-]{1,100})")
 _ATTACHED_MAIL = {"message/rfc822", "message/global"}
 _ENCODINGS = ("base64", "quoted-printable")
+_SPACE_OR_NOT = b" " * 33 + b"x" * 223
+_NO_WORDS = re.compile("image/|audio/|video/|.*(signature|-keys|-status|/ics)$")
 _SPACES = re.compile(r"\s\s+")
 
 
@@ -50,7 +57,10 @@ class Contents:
     def __init__(self, raw: bytes, saved_charset: str = "") -> None:
         self.texts: list[str] = []
         self.prose: list[str] = []  # those of the texts that are the sender's own words
+        self.hidden = ""  # the start of the text that is kept from the reader
         self.hidden_words = self.tag_count = 0
+        self.pdfs: list[bytes] = []  # for `add_pdf_text`, if the message says little besides
+        self.is_wrapped = False  # it says little, and has a part that may hold words and was not read
         self.forms: list[str] = []  # types, charsets and transfer encodings of the parts
         self.filenames: list[str] = []
         self.tags: list[str] = []
@@ -64,12 +74,21 @@ class Contents:
             "parts": MAX_PARTS,
             "header bytes": MAX_BLOCK,
             "text bytes": MAX_TEXT_BYTES,
-            "HTML tags": MAX_TAGS,
+            "HTML tags": MAX_MARKS,
             "nested bytes": MAX_SEARCH,
         }
         self.headers, self.body_start = self._read_headers(raw, 0, len(raw), whole_message=True)
         self.named = dict(reversed(self.headers))  # the first of each name
         self._read_part(raw, _part(self.named, self.body_start, len(raw), "text/plain"), 0)
+        if (self.pdfs or self.is_wrapped) and sum(len("".join(text.split())) for text in self.prose) >= A_LETTER:
+            self.pdfs, self.is_wrapped = [], False
+
+    def add_pdf_text(self, text: str) -> None:
+        self.pdfs = []
+        if text := text.strip():
+            self.texts.append(text)
+            self.prose.append(text)
+            self.is_wrapped = False
 
     def _take(self, what: str, wanted: int) -> int:
         granted = min(wanted, self._left[what])
@@ -99,6 +118,11 @@ class Contents:
             self._read_attached(raw, part, depth)
         elif kind.name.startswith("text/"):
             self._read_text(raw, part)
+        elif not self._is_quoting and not _NO_WORDS.match(kind.name):
+            self.is_wrapped = True
+            if kind.name == "application/pdf" and part.end - part.start <= MAX_PDF and len(self.pdfs) < _MOST_PDFS:
+                data = raw[part.start : part.end]
+                self.pdfs.append(transfer_decode(data, part.encoding) if part.encoding in _ENCODINGS else data)
 
     def _read_attached(self, raw: bytes, part: _Part, depth: int) -> None:
         start, end = part.start, part.end
@@ -172,14 +196,19 @@ class Contents:
             self.prose.append(self.texts[-1])
 
     def _read_html(self, markup: str) -> str:
-
         page = read_html(markup, self._left["HTML tags"])
-        self._take("HTML tags", page.tag_count)
+        self._take("HTML tags", page.marks)
         if not self._is_quoting:
             self.tags += page.tags
-            self.tag_count += page.tag_count
-            self.hidden_words += page.hidden_words
+            self.tag_count += markup.count("<")
+            self.hidden_words += _words(page.hidden)
+            self.hidden = (self.hidden + page.hidden)[:_MAX_HIDDEN]
         return page.text if len(page.text) <= MAX_TEXT else _SPACES.sub(" ", page.text)
+
+
+def _words(text: str) -> int:
+    """Counted without making a string of each, since filler has thousands."""
+    return (b" " + text.encode("utf-8", "replace").replace(b"\xc2\xa0", b" ").translate(_SPACE_OR_NOT)).count(b" x")
 
 
 def _part(named: dict[str, str], start: int, end: int, default: str) -> _Part:
@@ -188,7 +217,7 @@ def _part(named: dict[str, str], start: int, end: int, default: str) -> _Part:
         kind = kind._replace(filename=content_type(disposition).filename)
     if kind.filename and kind.name == "application/octet-stream":  # a mail client goes by the name
         ending = header_text(kind.filename, "", guess=False).rpartition(".")[2].lower()
-        kind = kind._replace(name=_TEXT_FILES.get(ending, kind.name))
+        kind = kind._replace(name=_BY_ENDING.get(ending, kind.name))
     encoding = _ENCODING.search(named.get("content-transfer-encoding", "")[:100].lower())
     return _Part(kind, encoding[0] if encoding else "", start, end)
 
@@ -199,9 +228,10 @@ def boundary_in(head: bytes) -> bytes:
     return kind.boundary.encode("utf-8", "replace") if kind.name.startswith("multipart/") else b""
 
 
-def is_read(head: bytes) -> bool:
-    """Whether the body of the part with these headers can matter to a verdict."""
-    return _part_of(head).kind.name.startswith(("text/", "message/", "multipart/"))
+def is_read(head: bytes, size: int) -> bool:
+    """Whether the body of a part can matter to a verdict, given its headers and its size on a server."""
+    kind = _part_of(head).kind.name
+    return kind.startswith(("text/", "message/", "multipart/")) or (kind == "application/pdf" and size <= 2 * MAX_PDF)
 
 
 def _part_of(head: bytes) -> _Part:

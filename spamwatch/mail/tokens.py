@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamwatch.bag import Bag, Tokens
-from spamwatch.mail.fields import SIZE, TEXT, metadata, prose, shape, size_in_words
+from spamwatch.mail.fields import SIZE, TEXT, Fields, metadata, prose, shape, size_in_words
 from spamwatch.mail.folding import UNSPACED
 from spamwatch.mail.message import Message
-from spamwatch.mail.traits import traits
+from spamwatch.mail.traits import BORROWED_NAME, traits
 
 _Hashes = NDArray[np.uint64]
 _Indexes = NDArray[np.intp]
@@ -36,13 +36,12 @@ _A, _B, _C = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD9
 class _Words:
     """Every word of a batch: first the prose of each message, then the shape of each, then the metadata of each."""
 
-    def __init__(self, messages: Sequence[Message]) -> None:
-        written = list(map(prose, messages))
-        groups = [*written, *map(shape, messages, written), *map(metadata, messages)]
+    def __init__(self, groups: Sequence[Fields]) -> None:
+        self.count = count = len(groups) // 3
         self.names = [name for fields in groups for name, _ in fields]
         texts = [text.encode() for fields in groups for _, text in fields]
         first_fields = list(accumulate(map(len, groups), initial=0))
-        prose_fields = first_fields[len(messages)]
+        prose_fields = first_fields[count]
         for sign in map(str.encode, _SIGNS):
             spaced = b" " + sign + b" "
             texts[:prose_fields] = [text.replace(sign, spaced) for text in texts[:prose_fields]]
@@ -56,8 +55,8 @@ class _Words:
         # Where each field and each group of fields begins, counted in words, and where the last one ends.
         self.field_bounds = self.starts.searchsorted((np.array([-1, *map(len, texts)]) + 1).cumsum())
         self.group_bounds = self.field_bounds.take(first_fields)
-        self.prose_words = int(self.group_bounds[len(messages)])
-        self.shape_words = int(self.group_bounds[2 * len(messages)])
+        self.prose_words = int(self.group_bounds[count])
+        self.shape_words = int(self.group_bounds[2 * count])
         salts = np.fromiter(map(_salt, self.names), np.uint64, len(texts))
         self.salts = salts.repeat(self.field_bounds[1:] - self.field_bounds[:-1])
 
@@ -126,12 +125,30 @@ def _trait_token(trait: str) -> int:
 
 def tokenize(messages: Sequence[Message]) -> list[Bag]:
     """Every message has some tokens of prose, if only those of its size."""
-    if not (count := len(messages)):
-        return []
-    words = _Words(messages)
+    return _bags(_Words(_groups(messages)), list(map(traits, messages))) if messages else []
+
+
+def tokenize_passages(message: Message, passages: Sequence[str]) -> list[Bag]:
+    """Each as prose alone."""
+    none = [[]] * len(passages)  # type: ignore[var-annotated]
+    return _bags(_Words([prose(message, passage) for passage in passages] + none + none), none)
+
+
+def with_borrowed_name(bag: Bag) -> Bag:
+    """That trait depends on what else the user has, so it is never stored."""
+    tokens = np.append(bag.tokens, np.uint32(_trait_token(BORROWED_NAME)))
+    return Bag(tokens, (*bag.sizes[:2], bag.sizes[2] + 1)) if bag.has_views else bag
+
+
+def _groups(messages: Sequence[Message]) -> list[Fields]:
+    written = list(map(prose, messages))
+    return [*written, *map(shape, messages, written), *map(metadata, messages)]
+
+
+def _bags(words: _Words, said: Sequence[Sequence[str]]) -> list[Bag]:
+    count = words.count
     singles = _shorten(words.hashes)
     prose_bounds, shape_bounds, header_bounds = (words.group_bounds[n * count : (n + 1) * count + 1] for n in range(3))
-    said = list(map(traits, messages))
     trait_tokens = np.fromiter(map(_trait_token, chain.from_iterable(said)), np.uint32)
 
     # Each kind of token is an array, and the bounds of each message in it. The first five are prose.
@@ -156,9 +173,9 @@ def tokenize(messages: Sequence[Message]) -> list[Bag]:
     ]
 
 
-def spell_out(message: Message) -> dict[int, str]:
-    """Each of a message's tokens as readable words."""
-    words = _Words([message])
+def spell_out(message: Message, passage: str = "") -> dict[int, str]:
+    """Each of the tokens of a message, or of one whose prose is that passage, as readable words."""
+    words = _Words([prose(message, passage), *_groups([message])[1:]])
     spelt = {token: words.in_field(i, words.word(i)) for i, token in enumerate(_shorten(words.hashes).tolist())}
     for token, index in zip(*words.pairs(), strict=True):
         first, second = words.word(index), words.word(index + 1)
@@ -169,4 +186,4 @@ def spell_out(message: Message) -> dict[int, str]:
             word = words.word(index).encode()
             prefix = word[: _prefix_sizes(letters)[word[0]]].decode(errors="ignore")
             spelt[int(token)] = words.in_field(index, f"{prefix}…")
-    return spelt | {_trait_token(trait): trait for trait in traits(message)}
+    return spelt | {_trait_token(trait): trait for trait in (*traits(message), BORROWED_NAME)}

@@ -4,8 +4,10 @@ import re
 from functools import lru_cache
 
 from spamwatch.mail.addresses import address, organisation
-from spamwatch.mail.authentication import results
+from spamwatch.mail.authentication import claims
 from spamwatch.mail.message import Message
+
+BORROWED_NAME = "uses a name that you know, at an address that you do not"
 
 _SIGNER = re.compile(r"(?:^|;)\s*d\s*=\s*([\w.-]{1,100})")
 _NAME_WORD = re.compile(r"[a-z0-9]{3,}")
@@ -65,7 +67,9 @@ def _signatures(message: Message, named: dict[str, str], own: str) -> list[str]:
     values = [value for header, value in message.headers if header == "dkim-signature"][:4]
     signers = {organisation(signer[1].lower()) for signer in map(_SIGNER.search, values) if signer}
     found = [f"signed by {signer}" for signer in signers]
-    found += [f"the receiving server says {method}={result}" for method, result in results(message.headers).items()]
+    # With the server's name, so that a header which the sender wrote under another counts for nothing.
+    server, results, _ = claims(message.headers)
+    found += [f"{server} says {method}={result}" for method, result in results.items()]
     if not signers:
         return [*found, "has no DKIM signature"]
     return [

@@ -146,7 +146,7 @@ class _Pages:
         then = mailbox.ledger.history.last_verdict(digest)
         [line] = history.lines(mailbox, [then or Event(0, "verdict", digest, "", "")])
         explanation = explain(mailbox, line.id) if line.folder else None
-        text = explanation and highlighted(explanation.message, mailbox.model())
+        text = explanation and highlighted(explanation.message, explanation.scored, mailbox.model())
         return self._render(
             "message.html", line=line, explanation=explanation, text=text, has_cut=explanation and explanation.cut < inf
         )

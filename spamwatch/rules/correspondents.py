@@ -23,7 +23,7 @@ class Dealings(NamedTuple):
     junked: float = 0
     read_at_set_up: int = 0  # messages
     days_kept: int = 0  # on which its mail came, and was read and not deleted
-    authenticates: bool = False  # some of its good mail has passed DMARC
+    authenticates: bool = False  # the user's server has said that some of its good mail passes DMARC
 
 
 def why_known(dealings: Dealings, *, authenticated: bool) -> str:
@@ -50,9 +50,10 @@ def sender_of(identity: Identity) -> int:
 def with_sender(entry: Entry, identity: Identity, old: Entry | None, read_on: int) -> Entry:
     """The entry with what it tells of its sender. Where the message is not at hand, that is what the old one told."""
     read_on = read_on or (old.read_on if old else 0)
-    if old and not identity.sender:
-        return entry._replace(sender=old.sender, authenticated=old.authenticated, read_on=read_on)
-    return entry._replace(sender=sender_of(identity), authenticated=identity.authenticated, read_on=read_on)
+    told, sender = (old, old.sender) if old and not identity.sender else (identity, sender_of(identity))
+    return entry._replace(
+        sender=sender, authenticated=told.authenticated, read_on=read_on, server=told.server, name=told.name
+    )
 
 
 def own_mark(sender: int) -> int:

@@ -54,6 +54,8 @@ class Entry(NamedTuple):
     sender: int = 0  # see `correspondents.sender_of`
     authenticated: bool = False
     read_on: int = 0  # the day of its date if it was read and kept; UNREAD; or 0 where nothing tells
+    server: int = 0  # as in `Identity`, like `authenticated`
+    name: int = 0
 
     @property
     def is_label(self) -> bool:

@@ -81,7 +81,10 @@ def burst(corpus, root, server, relay):
         for raw in spam:
             user.put(b"From: a@offers.example\n" + re.sub(rb"(?im)^From:|\0", b"X-Was-From:", raw))
         wait(lambda: user.client.folder_status("Junk")[b"MESSAGES"] >= goal)
-        row(f"a burst of {len(spam)} spam", f"{time.perf_counter() - start:.1f} s from the first delivery to the last move")
+        row(
+            f"a burst of {len(spam)} spam",
+            f"{time.perf_counter() - start:.1f} s from the first delivery to the last move",
+        )
 
 
 def quiet(corpus, root, server, relay):

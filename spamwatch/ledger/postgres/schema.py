@@ -18,6 +18,7 @@ CREATE TABLE messages (
     marked smallint NOT NULL, tokenizer integer NOT NULL, size integer NOT NULL, digest bytea, label text NOT NULL,
     act text NOT NULL, first_label text NOT NULL, prior text NOT NULL, unsure smallint NOT NULL DEFAULT 0,
     sender bigint NOT NULL DEFAULT 0, authenticated smallint NOT NULL DEFAULT 0, read_on integer NOT NULL DEFAULT 0,
+    server bigint NOT NULL DEFAULT 0, name bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (mailbox, digest));
 CREATE INDEX ON messages (mailbox, sender) WHERE sender != 0;
 CREATE TABLE tokens ({_OWNER}, id bigint, hashes bytea NOT NULL, PRIMARY KEY (mailbox, id));
@@ -46,7 +47,8 @@ NEW = [*_TABLES.split(";"), _LOCK]
 _FROM_2 = """
 ALTER TABLE messages RENAME origin TO act;
 ALTER TABLE messages ADD unsure smallint NOT NULL DEFAULT 0, ADD sender bigint NOT NULL DEFAULT 0,
-    ADD authenticated smallint NOT NULL DEFAULT 0, ADD read_on integer NOT NULL DEFAULT 0;
+    ADD authenticated smallint NOT NULL DEFAULT 0, ADD read_on integer NOT NULL DEFAULT 0,
+    ADD server bigint NOT NULL DEFAULT 0, ADD name bigint NOT NULL DEFAULT 0;
 UPDATE messages SET act = CASE act WHEN 'placed' THEN 'bulk' WHEN 'corrected' THEN 'moved' ELSE act END,
     prior = CASE prior WHEN 'placed' THEN 'bulk' WHEN 'corrected' THEN 'moved' ELSE prior END,
     unsure = (act = 'verdict' AND label = 'ham' AND sure = 0)::integer;

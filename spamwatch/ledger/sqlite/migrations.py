@@ -59,6 +59,8 @@ ALTER TABLE messages ADD COLUMN unsure INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE messages ADD COLUMN sender INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE messages ADD COLUMN authenticated INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE messages ADD COLUMN read_on INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE messages ADD COLUMN server INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE messages ADD COLUMN name INTEGER NOT NULL DEFAULT 0;
 UPDATE messages SET unsure = 1 WHERE act = 'verdict' AND label = 'ham' AND NOT sure;
 CREATE INDEX messages_by_sender ON messages (sender) WHERE sender != 0;
 ALTER TABLE sent RENAME message_id TO mark;

@@ -12,7 +12,8 @@ SHAREABLE = {
         first_label TEXT NOT NULL, time REAL NOT NULL, sure INTEGER NOT NULL DEFAULT 0,
         marked INTEGER NOT NULL DEFAULT 0, tokenizer INTEGER NOT NULL, size INTEGER NOT NULL,
         prior TEXT NOT NULL DEFAULT 'verdict', unsure INTEGER NOT NULL DEFAULT 0, sender INTEGER NOT NULL DEFAULT 0,
-        authenticated INTEGER NOT NULL DEFAULT 0, read_on INTEGER NOT NULL DEFAULT 0);
+        authenticated INTEGER NOT NULL DEFAULT 0, read_on INTEGER NOT NULL DEFAULT 0,
+        server INTEGER NOT NULL DEFAULT 0, name INTEGER NOT NULL DEFAULT 0);
         CREATE INDEX messages_by_sender ON messages (sender) WHERE sender != 0""",
     "tokens": "CREATE TABLE tokens (id INTEGER PRIMARY KEY, hashes BLOB NOT NULL)",
     # See `marks_of_sent`.

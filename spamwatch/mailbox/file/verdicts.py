@@ -13,6 +13,7 @@ from spamwatch.ledger.models import Model
 from spamwatch.mailbox.mailbox import OpenMailbox
 from spamwatch.rules.correspondents import sender_of, why_known, with_sender
 from spamwatch.rules.labels import Act, with_verdict
+from spamwatch.rules.senders import as_believed
 from spamwatch.rules.verdict import Judgement, Policy, judge, with_caution
 
 
@@ -33,8 +34,10 @@ def judge_all(
 ) -> tuple[list[Judgement], str]:
     """With the mailbox's labels, unless its ledger is out of reach. Then the text gives the cause."""
     policy = Policy(cut_of(model, config), model.summary.lack, config.allow, config.block)
-    identities, outage = [reading.identity for reading in readings], ""
-    senders = [sender_of(reading.identity) if reading.score > 0 else 0 for reading in readings]
+    servers = box.own_model().summary.servers if box and any(one.identity.server for one in readings) else []
+    identities = [as_believed(one.identity, servers) if one.identity.server else one.identity for one in readings]
+    senders = [sender_of(one) if reading.score > 0 else 0 for one, reading in zip(identities, readings, strict=True)]
+    outage = ""
     entries, sent, dealings = {}, {}, {}
     try:
         if box and readings:
@@ -42,7 +45,7 @@ def judge_all(
             identities = labels.known_as(identities)
             entries = labels.of([identity.digest for identity in identities])
             sent = labels.sent_among([parent for identity in identities for parent in identity.replies_to])
-            dealings = labels.dealings(senders)
+            dealings = labels.dealings(senders, servers)
     except OutageError as error:
         outage = str(error)
     judgements = []
@@ -50,7 +53,10 @@ def judge_all(
         is_reply = None if outage and identity.replies_to else not sent.keys().isdisjoint(identity.replies_to)
         known = why_known(dealings[sender], authenticated=identity.authenticated) if sender in dealings else ""
         entry = entries.get(identity.digest)
-        judgements.append(judge(identity, reading.score, policy, entry, is_reply=is_reply, known=known))
+        judgement = judge(identity, reading.score, policy, entry, is_reply=is_reply, known=known)
+        if reading.is_by_enclosed and judgement.verdict != HAM:
+            judgement = judgement._replace(reason=f"{judgement.reason}, going by the message that this bounce encloses")
+        judgements.append(judgement)
     return judgements, outage
 
 
@@ -64,7 +70,8 @@ def record(ledger: Ledger, judged: Sequence[Judged], *, durable: bool = False) -
             if entry := with_verdict(digest, old, judgement.verdict, now, sure=judgement.sure, marked=marked):
                 if entry.act is Act.VERDICT:
                     entry = with_sender(entry, reading.identity, old, read_on if entry.label == HAM else 0)
-                    written[digest] = entry, b"" if judgement.spared else reading.tokens
+                    tokens = reading.tokens_as(entry.label) if reading.is_by_enclosed else reading.tokens
+                    written[digest] = entry, b"" if judgement.spared else tokens
                 else:
                     labels.update([entry])
             elif old and old.act is Act.VERDICT and old.label == HAM and read_on and not old.read_on:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 from spamwatch.batch.evidence import View, evidence
 from spamwatch.batch.parser import parse_safely
 from spamwatch.batch.reader import weigh
+from spamwatch.batch.scoring import Scored, score_all
 from spamwatch.errors import SpamwatchError
 from spamwatch.mail.message import Message
+from spamwatch.mail.tokens import tokenize
 from spamwatch.mailbox.file.verdicts import cut_of, judge_all
 from spamwatch.mailbox.mailbox import OpenMailbox
 from spamwatch.mailbox.report.history import fetch, why_untaught
@@ -20,6 +22,7 @@ class Explanation(NamedTuple):
     message: Message
     judgement: Judgement
     cut: float
+    scored: Scored
     views: list[View]
     learnt: str  # how
     untaught: str  # why its last move taught nothing
@@ -42,4 +45,5 @@ def explain(box: OpenMailbox, what: str) -> Explanation:
         how_learnt(entry),
         why_untaught(box, box.ledger.places.holding([digest]) if box.config.folders else (), entry),
     )
-    return Explanation(message, judgement, cut_of(model, box.config), evidence(message, model), learnt, untaught)
+    [scored] = score_all([message], tokenize([message]), model)
+    return Explanation(message, judgement, cut_of(model, box.config), scored, evidence(scored, model), learnt, untaught)

@@ -23,6 +23,7 @@ FACTS = "FLAGS RFC822.SIZE INTERNALDATE"
 WITH_START = f"{FACTS} BODY.PEEK[]<0.{START}>"
 
 _MOST_REFUSALS = 24  # in a row, which is more than it takes to find one message among millions
+_SIZE = 6  # where the structure of a single part has it
 _MOST_PARTS = 40  # whose sections fit in one command
 
 
@@ -56,7 +57,7 @@ def rest_of(connection: Connection, uid: int, start: bytes) -> tuple[bytes, byte
     """For a message that is longer than its start: its skeleton and that start, or else all of it and nothing."""
     head, _, body = start.replace(b"\r\n", b"\n").partition(b"\n\n")
     if len(body) > DIGESTED + 1024:  # blank lines at the end do not count in a digest
-        if not boundary_in(head) and not is_read(head):
+        if not boundary_in(head) and not is_read(head, 0):
             return start, start
         with suppress(ProtocolError, LookupError, TypeError):
             if boundary_in(head) and (skeleton := _skeleton(connection, uid, head)):
@@ -67,12 +68,13 @@ def rest_of(connection: Connection, uid: int, start: bytes) -> tuple[bytes, byte
 def _skeleton(connection: Connection, uid: int, head: bytes) -> bytes:
     data = connection.by_uid("FETCH", str(uid), "(BODYSTRUCTURE)")
     [items] = (parse_response(line)[1] for line in answers.lines(data) if "BODYSTRUCTURE" in repr(line))
-    tree = dict(_children("", items[items.index(b"BODYSTRUCTURE") + 1]))
+    structures = dict(_parts("", items[items.index(b"BODYSTRUCTURE") + 1]))
+    tree = {part: _children(part, structure) for part, structure in structures.items()}
     if not tree[""] or len(tree) > _MOST_PARTS:
         return b""
     found = _sections(connection, uid, [f"{part}.MIME" for part in tree if part], MAX_TEXT_BYTES)
     heads = {part: found[f"{part}.MIME"].replace(b"\r\n", b"\n").rstrip(b"\n") if part else head for part in tree}
-    wanted = [part for part, children in tree.items() if not children and is_read(heads[part])]
+    wanted = [part for part, children in tree.items() if not children and is_read(heads[part], structures[part][_SIZE])]
     bodies = _sections(connection, uid, wanted, 2 * MAX_TEXT_BYTES)
 
     def body_of(part: str) -> bytes:
@@ -85,13 +87,17 @@ def _skeleton(connection: Connection, uid: int, head: bytes) -> bytes:
     return body_of("")
 
 
-def _children(part: str, structure: Any) -> Iterator[tuple[str, list[str]]]:
-    """Each part's section, and those of the parts that it holds. A multipart's structure starts with theirs."""
+def _parts(part: str, structure: Any) -> Iterator[tuple[str, Any]]:
+    """Each part's section and structure."""
+    yield part, structure
+    for child, inner in zip(_children(part, structure), structure, strict=False):
+        yield from _parts(child, inner)
+
+
+def _children(part: str, structure: Any) -> list[str]:
+    """The sections of the parts that it holds. A multipart's structure starts with theirs."""
     count = next((number for number, item in enumerate(structure) if not isinstance(item, tuple)), len(structure))
-    children = [f"{part}.{number + 1}".lstrip(".") for number in range(count)]
-    yield part, children
-    for child, item in zip(children, structure, strict=False):
-        yield from _children(child, item)
+    return [f"{part}.{number + 1}".lstrip(".") for number in range(count)]
 
 
 def _sections(connection: Connection, uid: int, sections: list[str], most: int) -> dict[str, bytes]:
