@@ -25,7 +25,7 @@ _DEALINGS = f"""SELECT sender,
     max(CASE WHEN label = 'spam' AND {_IS_LABEL} AND act != 'found' THEN time ELSE 0 END),
     count(CASE WHEN label = 'ham' AND read_on > 0 AND 'found' IN (act, prior) AND {_IS_LABEL} THEN 1 END),
     count(DISTINCT CASE WHEN label = 'ham' AND read_on > 0 AND (act = 'verdict' OR {_IS_LABEL}) THEN read_on END),
-    max(CASE WHEN label = 'ham' AND server IN (SERVERS) THEN authenticated ELSE 0 END) > 0
+    coalesce(PASSES, 0) > 0
     FROM messages WHERE :mine AND sender != 0 AND sender IN ({{}}) GROUP BY sender"""
 _DROP_TOKENS = "DELETE FROM tokens WHERE :mine AND id = (SELECT id FROM messages WHERE :mine AND digest = ?)"
 
@@ -178,6 +178,10 @@ class Labels:
     def dealings(self, senders: Iterable[int], servers: Sequence[int]) -> dict[int, Dealings]:
         senders = list(set(senders) - {0})
         sent = self.sent_among([*senders, *map(own_mark, senders)])
-        statement = _DEALINGS.replace("SERVERS", ", ".join(f"{server:d}" for server in servers) or "NULL")
+        passes = "min(CASE WHEN label = 'ham' THEN authenticated END)"  # with no server to believe, all must say so
+        if servers:
+            listed = ", ".join(f"{server:d}" for server in servers)
+            passes = f"max(CASE WHEN label = 'ham' AND server IN ({listed}) THEN authenticated END)"
+        statement = _DEALINGS.replace("PASSES", passes)
         rows = {sender: row for sender, *row in self._tables.run_for(statement, senders)}
         return {s: Dealings(own_mark(s) in sent, sent.get(s, 0), *rows.get(s, ())) for s in senders}

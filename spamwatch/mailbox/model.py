@@ -40,9 +40,7 @@ def build_from_ledger(ledger: Ledger) -> Model:
     by_a_filter = [entry for entry in entries if entry.label == SPAM and entry.act in (Act.FILTERED, Act.FOUND)]
     dealings = labels.dealings((entry.sender for entry in by_a_filter), servers)
     wrongly = {
-        e.digest
-        for e in by_a_filter
-        if e.sender and why_known(dealings[e.sender], authenticated=e.authenticated and e.server in servers)
+        e.digest for e in by_a_filter if e.sender and why_known(dealings[e.sender], authenticated=e.authenticated)
     }
     entries = [entry for entry in entries if entry.digest not in wrongly]
     tokens = labels.tokens([entry.digest for entry in entries])

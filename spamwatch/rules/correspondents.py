@@ -23,7 +23,7 @@ class Dealings(NamedTuple):
     junked: float = 0
     read_at_set_up: int = 0  # messages
     days_kept: int = 0  # on which its mail came, and was read and not deleted
-    authenticates: bool = False  # the user's server has said that some of its good mail passes DMARC
+    authenticates: bool = False  # its good mail has passed DMARC
 
 
 def why_known(dealings: Dealings, *, authenticated: bool) -> str:

@@ -28,9 +28,14 @@ def own_servers(entries: Sequence[Entry]) -> list[int]:
 
 
 def as_believed(identity: Identity, servers: Collection[int]) -> Identity:
-    """A pass counts only from the user's own server, and then outweighs a failure that another reports."""
+    """Only the user's own server's pass outweighs a failure.
+
+    Where no server is known, a pass can only spare a correspondent the suspicion of having stopped authenticating.
+    """
     passes = identity.authenticated and identity.server in servers
-    return identity._replace(authenticated=passes, forged=identity.forged and not passes)
+    return identity._replace(
+        authenticated=passes if servers else identity.authenticated, forged=identity.forged and not passes
+    )
 
 
 def known_names(entries: Sequence[Entry]) -> dict[str, list[int]]:

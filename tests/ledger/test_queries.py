@@ -23,7 +23,10 @@ def act(ledger, chance):
     label, when = chance.choice(["ham", "spam"]), START + chance.randrange(90 * 86400)
     entries = [Entry(d, label, chance.choice(list(Act)), "ham", when + d[0], chance.random() < 0.5) for d in some]
     entries = [
-        e._replace(sender=e.digest[0] % 3, read_on=chance.randrange(-1, 4), authenticated=e.sure) for e in entries
+        e._replace(
+            sender=e.digest[0] % 3, read_on=chance.randrange(-1, 4), authenticated=e.sure, server=e.digest[1] % 9
+        )
+        for e in entries
     ]
     kind = chance.choice(["verdict", "correction"])
     events = [Event(when, kind, digest, "caf\udce9", label, chance.random(), "why?") for digest in some]
@@ -46,7 +49,8 @@ def everything(ledger):
     return (
         (labels.of(DIGESTS), labels.tokens(DIGESTS), labels.sizes(0), labels.totals(), labels.count(), labels.habits()),
         (
-            labels.dealings([1, 2]),
+            labels.dealings([1, 2], []),
+            labels.dealings([1, 2], [7, 2**55]),
             sorted(labels.passed()),
             labels.mark(),
             sorted(labels.with_old_tokens()),

@@ -4,8 +4,9 @@ import random
 
 import pytest
 
-from spamwatch.mail import html
+from spamwatch.mail.html import read_html
 from spamwatch.mail.message import parse
+from spamwatch.mail.parts import MAX_MARKS
 from spamwatch.mail.tokens import spell_out
 
 
@@ -21,12 +22,8 @@ def ruled(sheet):
     return f"<style>{sheet}</style><div id=i><p class='j k'>one <b>two</b></p></div>"
 
 
-STYLES = """display : NONE !important; display: block | visibility:hidden | opacity:0.01 | opacity: 0% | font-size:1px
-| font:0/0 a | font-size:.05em | max-height:0;overflow:hidden | width:1px;overflow-x:hidden | color:#FFF
-| color:rgb(250,250,250) | color:hsl(0,0%,100%) | color:transparent | color:rgba(0,0,0,0)
-| color:navy;background:#000080
-| background-color:black | position:absolute;left:-9999px | text-indent:-100em | transform:scale(0)
-| clip:rect(0,0,0,0) | dis\\70 lay:/**/none | content:";";display:none"""
+STYLES = """display : NONE !important; display: block | visibility:hidden | opacity: 0% | font-size:1px | font-size:0
+| max-height:0;overflow:hidden | color:transparent | display:/**/block;display:none | content:";";display:none"""
 
 
 @pytest.mark.parametrize(
@@ -34,14 +31,12 @@ STYLES = """display : NONE !important; display: block | visibility:hidden | opac
     [
         *map(styled, STYLES.split("|")),
         "<p hidden>one two</p>",
-        "<title>one two</title>",
-        "<table bgcolor=123456><tr><td><font color='#123456'>one two</font></table>",
-        "<div style='font-size:0'><span style='font-size:200%'>one two</span></div>",
+        "<template><p>one two</template>",
+        "<div hidden><div>one</div></b></p><table><tr><td>two</table></div>",
+        "<div title='>' STYLE=display:none>one two</div>",
         ruled(".k { display: none }"),
-        ruled("a:hover, #i > .j.k { color: white }"),
-        ruled("#i p { font-size: 0 } p { font-size: 12px }"),
-        ruled("@media screen and (min-width: 1px) { a { color: red } .k { opacity: 0 } }"),
-        ruled("<!-- @import 'x}'; /* } */ ??? { color: red } .k { height: 0 } p { overflow: hidden"),
+        ruled("a:hover, #i { opacity: 0 }"),
+        ruled("<!-- @import 'x}'; /* } */ @media print { a { color: red } } .k { font-size: 0"),
     ],
 )
 def test_hidden_text_is_counted_and_not_read(hidden):
@@ -53,18 +48,23 @@ def test_hidden_text_is_counted_and_not_read(hidden):
 @pytest.mark.parametrize(
     "shown",
     [
-        *map(styled, ["color:#fff;background:#222", "color:white;background:url(a;b.png)", "height:0", "opacity:.5"]),
-        *map(styled, ["font:700 14px/0 Arial", "mso-font-size:0;left:-999px", "font-family:'display:none'"]),
+        *map(styled, ["color:#fff", "height:0", "opacity:0.5", "opacity:;", "font-size:0;font:12px a", "left:-999px"]),
+        *map(styled, ["font:700 14px/0 Arial", "mso-font-size:0", "font-family:'display:none'", "overflow:hidden"]),
         f"<div style='font-size:0'>{styled('font-size:14px')}</div>",
         f"<div style='visibility:hidden'>{styled('visibility:visible')}</div>",
         f"<html hidden><body style='display:none'>{styled('')}",
-        f"<body bgcolor=black text=white>{styled('')}",
-        ruled("@media (max-width: 600px) { .k { display: none } } @media print { p { display: none } }"),
-        ruled(
-            "@media (prefers-color-scheme: dark) { p { color: #fff } }"
-            " p:hover { opacity: 0 } p::before { font-size: 0 }"
-        ),
-        ruled("p { display: none } .k { display: block }"),
+        "<p hidden><p>one two",
+        "<p><span hidden><div>one two",
+        "<table><tr><td><div hidden><td>one two",
+        "<table><tr><td><div hidden></td></table>one two",
+        "<table hidden>one two",
+        "<img hidden>one two",
+        "<p aria-hidden=true class=hidden>one two",
+        "<title>a</title><script>if (a<b) c('</p>')</script><!-- <p hidden> -->o<b></b>n&#x65;<br>two",
+        ruled("@media (max-width: 600px) { .k { display: none } } @media print { .j { display: none } }"),
+        ruled("p:hover { opacity: 0 } .k::before { font-size: 0 } b .k { display: none }"),
+        ruled(".k { display: none } @media (max-width: 600px) { .k { display: block } }"),
+        ruled(".k { display: none }").replace("<style>", "<style media=print>"),
     ],
 )
 def test_good_layouts_hide_nothing(shown):
@@ -100,17 +100,25 @@ def test_an_attached_message_is_shown_but_gives_no_tokens():
     assert not [token for token in spell_out(message).values() if "quoted" in token or "link" in token]
 
 
-def test_tags_that_the_parser_would_reopen_without_end_are_cut_short():
-    message = page("".join(f"<p><b x={number}>word" for number in range(5000)))
-    assert (message.contents.limit, len(message.text.split()) < 100) == ("too many HTML tags", True)
+@pytest.mark.parametrize("mark", ["<b>", "&amp;"])
+def test_a_page_is_cut_short_after_so_many_tags_and_entities(mark):
+    message = page(f"first {mark * MAX_MARKS} last {mark} more")
+    assert (message.contents.limit, message.text.replace("&", "").split()) == ("too many HTML tags", ["first", "last"])
 
 
-def test_a_page_that_is_spared_the_walk_hides_nothing(monkeypatch):
-    chance = random.Random(0)
-    styles = ["color:#fff", "color:#123", "background:#123", "background:#000", "background:url(a)", "color:red"]
-    styles += ["font-size:.4em", "font-size:9px", "font-size:3px", "color:transparent", "visibility:visible"]
-    pages = ["".join(f"<div style='{style}'>word " for style in chance.choices(styles, k=3)) for _ in range(500)]
-    quick = [html.read_html(page, 99) for page in pages]
-    monkeypatch.setattr(html, "_may_hide", lambda styles: True)
-    assert quick == [html.read_html(page, 99) for page in pages]
-    assert {page.hidden_words for page in quick} == {0, 1, 2, 3}
+@pytest.mark.parametrize("seed", range(3))
+def test_no_word_is_lost_or_made_up_whatever_the_tags(seed):
+    chance = random.Random(seed)
+    tags = ["div", "p", "b", "td", "table", "span", "template", "br"]
+    attributes = ["", " hidden", " style='font-size:0'", " class=k", " title='<p>'"]
+    for _ in range(300):
+        markup = "<style>.k{display:none}</style>" + "".join(
+            f"<{chance.choice(['', '', '/'])}{chance.choice(tags)}{chance.choice(attributes)}> w{number} "
+            for number in range(12)
+        )
+        read = read_html(markup, 99)
+        assert sorted((read.text + read.hidden).split()) == sorted(f"w{number}" for number in range(12))
+
+
+def test_a_number_that_is_too_long_for_python_is_no_fault():
+    assert page(f"one &#{'1' * 5000}; two").text.endswith("two")

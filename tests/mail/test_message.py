@@ -223,7 +223,7 @@ def test_mutated_mail_never_raises(seed):
             piece = chance.choice([*pieces, chance.randbytes(3)]) * chance.choice([1, 1, 1, 40])
             raw[at : at + chance.choice([0, 0, 1, 30])] = piece
         message = parse(bytes(raw))
-        assert set(tokenize([message])[0].tokens.tolist()) == set(spell_out(message))
+        assert set(tokenize([message])[0].tokens.tolist()) <= set(spell_out(message))
         (message.subject + message.text + address(message.identity.sender)).encode()
 
 

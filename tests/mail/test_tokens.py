@@ -54,7 +54,7 @@ def test_dates_make_no_tokens():
 def test_stored_hashes_change_only_with_the_version():
     message = parse("From: a@example.org\nSubject: Grüße\n\nInternationalisation costs $5! 你好".encode())
     found = TOKENIZER, crc32(tokenize([message])[0].stored()), message.identity.digest.hex()
-    assert found == (2, 1423631857, "ffd7cdf2002274ea07df9cdaf31f9030")
+    assert found == (3, 1423631857, "ffd7cdf2002274ea07df9cdaf31f9030")
 
 
 PLAIN = "Cheap pills at a special price, exclusive to you"

@@ -1,3 +1,6 @@
+import pytest
+
+from spamwatch.mail.addresses import organisation
 from spamwatch.mail.message import parse
 from spamwatch.mail.traits import traits
 
@@ -28,8 +31,25 @@ See https://www.shop.co.uk/a and https://esp.example/b
         "signed by esp.example",
         "not signed by the sender's domain",
     } <= said
-    assert {trait.split()[-1] for trait in said if "server says" in trait} == {"dkim=pass", "dmarc=fail"}
+    assert {trait.split()[-1] for trait in said if "example.org says" in trait} == {"dkim=pass", "dmarc=fail"}
 
 
 def test_a_text_without_headers_has_no_sender_to_describe():
     assert traits(parse(b"just words")) == []
+
+
+@pytest.mark.parametrize(
+    ("host", "owner"),
+    [
+        ("a.b.example.org", "example.org"),
+        ("mail.shop.co.uk", "shop.co.uk"),
+        ("ann.github.io", "ann.github.io"),
+        ("www.school.k12.ca.us", "school.k12.ca.us"),
+        ("a.shop.xn--55qx5d.cn", "shop.公司.cn"),
+        ("xn--.example", "xn--.example"),
+        ("localhost", "localhost"),
+        ("", ""),
+    ],
+)
+def test_a_hosts_owner_is_by_the_public_suffix_list(host, owner):
+    assert organisation(host) == owner

@@ -33,6 +33,7 @@ from spamwatch.mailbox.follow import changes
 from spamwatch.mailbox.follow.folders import refresh_folders
 from spamwatch.mailbox.follow.intents import recover
 from spamwatch.mailbox.follow.setup import set_up
+from spamwatch.mailbox.follow.tracker import Tracker
 from spamwatch.mailbox.inventory import find_mailboxes
 
 LISTS = "allow: example.org\nblock: example.com\n"  # so that the verdicts are known
@@ -250,7 +251,8 @@ class FickleMachine(Machine):
             with suppress(SpamwatchError, PermissionError):
                 work(self.mailbox)
         self.proxy.rate = 0
-        super().run(work)
+        work(self.mailbox)
+        super().run(lambda box: Tracker(box).finish_copies(everywhere=True))  # as the daemon does on reconnecting
 
 
 @pytest.fixture(params=["plain", "maildir", "imap"])

@@ -109,7 +109,7 @@ def test_old_mail_that_slides_into_view_does_not_move(home, user):
 
 def test_one_message_or_keyword_that_cannot_be_read_stops_only_itself(home, user, proxy):
     once(home)
-    first, _, last = (user.put(letter("spam"), flags=[flag]) for flag in ("2026", "Work", "UID"))
+    first, refused, last = (user.put(letter("spam"), flags=[flag]) for flag in ("2026", "Work", "UID"))
 
     def refuse_27(line):
         uid_set = line.split()[3] if b"UID FETCH" in line and b"BODY" in line else b""
@@ -118,6 +118,9 @@ def test_one_message_or_keyword_that_cannot_be_read_stops_only_itself(home, user
     proxy.on_command = refuse_27
     home.run("run", "--once")
     assert user.contents("Junk")[25:] == [first, last]
+    proxy.on_command = lambda line: None
+    once(home)
+    assert user.contents("Junk")[25:] == [first, last, refused]
 
 
 @pytest.mark.parametrize("verb", [b" MOVE ", b" COPY "])

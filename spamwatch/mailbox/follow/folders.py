@@ -6,7 +6,7 @@ from contextlib import suppress
 from math import inf
 
 from spamwatch.batch.reader import read_folders
-from spamwatch.labels import SPAM
+from spamwatch.labels import HAM, SPAM, Label
 from spamwatch.mailbox.mailbox import OpenMailbox
 from spamwatch.rules.labels import Entry, withdrawn
 from spamwatch.rules.moves.states import Change, after_each
@@ -95,7 +95,7 @@ def _change(box: OpenMailbox, old: Folder, folder: Folder) -> None:
     """Labels outlast a folder's role, unless the user says that the role was wrong."""
     ledger = box.ledger
     places = ledger.places.in_folder(folder.name) if old.role is not folder.role else []
-    mistaught = _mistaught(box, old, places) if folder.basis is Basis.CONFIG and old.side != folder.side else []
+    mistaught = _mistaught(box, old, places) if folder.basis is Basis.CONFIG and _taught(old) != folder.side else []
     if old.role is folder.role or folder.role is Role.IGNORE:
         changed = []
     elif not folder.is_guessed and folder.role in (Role.JUNK, Role.ARCHIVE, Role.SENT):
@@ -120,10 +120,17 @@ def _was_untaught(place: Place) -> bool:
     return place.cause == unclear_folder.__name__
 
 
+def _taught(folder: Folder) -> Label | None:
+    """A folder that is unclear now may have passed for an archive before."""
+    return folder.side or (HAM if folder.is_guessed else None)
+
+
 def _mistaught(box: OpenMailbox, folder: Folder, places: list[Place]) -> list[Entry]:
     """What the folder alone has taught, as withdrawn entries."""
-    if not (side := folder.side):
+    if not (side := _taught(folder)):
         return []
+    if not folder.side:  # the rest of its mail brought its label along
+        places = [place for place in places if place.via is Via.SET_UP]
     folders, digests = box.folders(), [place.digest for place in places if place.digest]
     elsewhere = (place for place in box.ledger.places.holding(digests) if place.folder != folder.name)
     vouched = {place.digest for place in elsewhere if folders[place.folder].side == side}

@@ -99,6 +99,7 @@ class Tracker:
             if meaning.is_new and arrival.old and arrival.old.state in SKIPPED:  # it can be read after all
                 with self._ledger.transaction():
                     self._places.remove([arrival.old])
+                    self._ledger.folders.set_version(folder.name, "")  # so that the next look finds it new
             if meaning.source and same:  # it cannot be the source of an identical message too
                 same[same.index(meaning.source)] = after(Change.TRACE, meaning.source, target=folder.name)
             sighted.append(Sighted(found, arrival, meaning))
