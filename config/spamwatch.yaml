@@ -1,5 +1,5 @@
 # spamwatch settings. Relative paths are relative to this file, and ~ is your home.
-# A commented key shows its default or an example. Send SIGHUP to the daemon to reload.
+# A commented key shows its default or an example. A running daemon takes up a saved change within seconds.
 
 # Mail dropped into the inbox is filed in ham or spam. Move a message to correct it.
 inbox: inbox
@@ -12,8 +12,9 @@ spam: spam
 # Or, instead of the folders above, a Maildir, or a pattern such as /var/vmail/*/*/Maildir.
 # maildir: ~/Maildir
 
-# Or an IMAP account, with a command that prints its password or else its OAuth 2 token.
+# Or an IMAP account. `spamwatch login` asks for its password, and keeps it.
 # imap: imaps://ann@example.org@imap.example.org
+# Instead, a command can print the password, or an OAuth 2 token. It runs in this file's folder.
 # password_command: pass show mail
 # token_command: oama access ann@example.org
 # Or several, each with those keys and any of the folder keys below.
@@ -38,9 +39,13 @@ state: state
 # From -3 to 3. Higher junks less good mail and misses more spam.
 # caution: 0
 
-# Senders, by address or by domain (subdomains included), whose mail is always kept or always junked.
+# Senders, by address or by domain (subdomains included), whose mail is kept or junked whatever its score.
+# `spamwatch allow` and `spamwatch block` add to these.
 # allow: [friend@example.org, example.net]
 # block: [offers.example.com]
+
+# Every so many days, put a message in the inbox that lists what was junked. 0 is never.
+# digest_days: 0
 
 # How often the daemon rereads the folders and, if labels have changed, retrains.
 # retrain_minutes: 60

@@ -1,4 +1,6 @@
-"""The errors that users see, and the one way that strangers' text is shown."""
+"""The errors that users see, and how strangers' text is shown."""
+
+lazy import re
 
 
 class SpamwatchError(Exception):
@@ -30,6 +32,15 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c == "\u3000" else c.encode("unicode_escape").decode() for c in text)
+
+
+def visible(text: str) -> str:
+    """For a page or a mail client, where joiners and direction marks are spelling.
+
+    Control codes go, and so do the overrides and isolates with which a sender could reorder the text around their own.
+    """
+    text = re.sub("[\u202d\u202e\u2066-\u2069]", "", text)
+    return re.sub("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", "\ufffd", text)
 
 
 def describe(error: BaseException) -> str:

@@ -108,6 +108,11 @@ class ImapServer:
     def log(self):
         return (self.path / "dovecot.log").read_text()
 
+    def change_password(self, name, password):
+        path = self.path / "passwords"
+        path.write_text(path.read_text().replace(f"{name}:{{plain}}{PASSWORD}", f"{name}:{{plain}}{password}"))
+        time.sleep(1.1)  # Dovecot looks at the file once a second at most
+
     def new_user(self):
         return User(f"user{next(self._users)}@example.org", self.port)
 

@@ -172,6 +172,7 @@ class Home:
         self.inbox, self.ham, self.spam = path / "inbox", path / "ham", path / "spam"
         self.state = path / "state" / "mailboxes" / "default"
         self.env = os.environ | {"SPAMWATCH_CONFIG": str(self.config), "PYTHONDONTWRITEBYTECODE": ""}
+        self.env["PYTHON_KEYRING_BACKEND"] = "keyring.backends.fail.Keyring"  # never the real one
         self.command, self.daemons = COMMAND, []
         self.database = self.address = None
 

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from spamwatch.cli import demos, history, service, training, verdicts
+from spamwatch.cli import demos, history, lists, service, setup, status, training, verdicts
 from spamwatch.cli.options import complain, config_option
 from spamwatch.errors import SpamwatchError, describe
 
@@ -17,13 +17,13 @@ from spamwatch.errors import SpamwatchError, describe
 def spamwatch() -> None:
     """A spam filter that watches a folder, a Maildir or an IMAP account, and learns when you move a message.
 
-    Try `spamwatch demo mail`, or start with `spamwatch init`.
+    Try `spamwatch demo mail`, or begin with `spamwatch init ann@example.org` and `spamwatch start`.
     """
 
 
 for command in (
-    *(service.init, service.run, service.status, service.unit),
-    *(history.history, history.mark, history.review),
+    *(setup.init, setup.login, service.start, service.stop, service.run, service.unit, status.status),
+    *(history.history, history.mark, history.review, history.digest, lists.allow, lists.block),
     *(training.retrain, training.forget, training.evaluate),
     *(verdicts.classify, verdicts.explain, verdicts.filter_command),
     demos.demo,

@@ -30,7 +30,6 @@ def demo() -> None:
 @click.option("--once", is_flag=True, help="Exit once the test messages are filed.")
 def mail(folder: Path | None, once: bool) -> None:
     """Run the real daemon on made-up sample mail, in DIR or a temporary folder."""
-
     run_demo(folder, say, once=once)
 
 
@@ -85,7 +84,6 @@ def textbook(folder: Path | None, words: str, alpha: float, seed: int, as_json: 
 
 
 def _hold_out(folder: Path, repeats: bool, alpha: float, seed: int, as_json: bool) -> None:
-
     rounds = list(hold_out(folder, repeats=repeats, alpha=alpha, seed=seed))
     wrong = [[result.path for result, label in held if result.verdict != label] for held in rounds]
     errors, tests = sum(map(len, wrong)), sum(map(len, rounds))

@@ -14,7 +14,9 @@ from spamwatch.errors import SpamwatchError, describe, printable
 from spamwatch.labels import HAM, LABELS, SPAM, UNSURE, Label
 lazy from spamwatch.mailbox.file import corrections
 lazy from spamwatch.mailbox.follow.tracker import Tracker
+lazy from spamwatch.mailbox.mailbox import OpenMailbox
 lazy from spamwatch.mailbox.report import history as past
+lazy from spamwatch.mailbox.report.digest import store_digest
 lazy from spamwatch.mailbox.retrain import refresh_model
 lazy from spamwatch.review.server import serve
 
@@ -31,7 +33,6 @@ def history(
     verdict: str | None, days: float | None, limit: int, misplaced: bool, as_json: bool, wanted: str | None
 ) -> None:
     """List verdicts, newest first."""
-
     mailbox, start = options.one_mailbox(wanted, writable=True), past.since(days)
     if misplaced:
         events = iter([e for e in past.misplaced(mailbox) if e.time >= start and verdict in (None, e.label)])
@@ -64,8 +65,10 @@ def history(
             say(f"{line.id}  {when}  {event.label:6} {event.score:6.1f}  {folder}  {sender}  {line.subject[:80]}")
             if line.untaught:
                 say(f"{'':14}its move to {line.folder} taught nothing: {line.untaught}")
-    if not lines and not as_json:
+    if limit and not lines and not as_json:
         say("Nothing looks misplaced." if misplaced else "No such verdicts.")
+    if next(events, None):
+        options.complain(f"there are more than these {limit}; to see them, raise --limit")
 
 
 @click.command()
@@ -75,7 +78,6 @@ def history(
 @config_option
 def mark(label: Label, messages: tuple[str, ...], wanted: str | None) -> None:
     """Teach a label, and move each message to where it belongs."""
-
     box, wishes = options.one_mailbox(wanted, writable=True, create=True), []
     for what in messages:
         try:
@@ -101,5 +103,21 @@ def mark(label: Label, messages: tuple[str, ...], wanted: str | None) -> None:
 @config_option
 def review(port: int, wanted: str | None) -> None:
     """Serve a page on loopback for checking and correcting verdicts."""
-
     serve(options.load_config(), wanted, port, lambda link: say(f"Open {link}", "Ctrl-C stops."))
+
+
+@click.command()
+@mailbox_option
+@config_option
+def digest(wanted: str | None) -> None:
+    """Put a message in the inbox that lists what was junked since the last one."""
+    config = options.load_config()
+    if not config.folders:
+        raise SpamwatchError("this host keeps no mail, so it has no inbox for a digest")
+    mailboxes = options.mailboxes_of(config, wanted)
+
+    def one(box: OpenMailbox) -> None:
+        subject, prefix = store_digest(box), f"[{box.name}] " if len(mailboxes) > 1 else ""
+        say(prefix + (f"In the inbox now: {subject}" if subject else "Nothing was junked since the last digest."))
+
+    options.for_each(mailboxes, one)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ lazy from rich.progress import Progress as Bar
 from spamwatch.config import paths
 from spamwatch.errors import SpamwatchError, describe, printable
 lazy from spamwatch.batch.reader import Progress
-lazy from spamwatch.config.settings import Config, example, load
+lazy from spamwatch.config.settings import Address, Config, example, load, parse_address
 lazy from spamwatch.mailbox.inventory import find_mailboxes, why_no_mailbox
 lazy from spamwatch.mailbox.mailbox import Mailbox, OpenMailbox
 
@@ -52,8 +53,17 @@ def config_path() -> Path:
 
 
 def load_config() -> Config:
-
     return load(config_path())
+
+
+def command_for(config: Config) -> str:
+    """How to call spamwatch with this config."""
+    is_usual = config.path == Path(paths.config_path()).absolute()
+    return "spamwatch" if is_usual else f"spamwatch --config {shlex.quote(str(config.path))}"
+
+
+def spamd_address(text: str) -> Address:
+    return parse_address(text, Path())
 
 
 def has_config() -> bool:
@@ -61,7 +71,6 @@ def has_config() -> bool:
 
 
 def mailboxes_of(config: Config, wanted: str | None, *, create: bool = False) -> list[Mailbox]:
-
     mailboxes = find_mailboxes(config, wanted, create=create)
     if not mailboxes:
         complain(why_no_mailbox(config))
@@ -69,7 +78,6 @@ def mailboxes_of(config: Config, wanted: str | None, *, create: bool = False) ->
 
 
 def one_mailbox(wanted: str | None, *, writable: bool, needs_config: bool = True, create: bool = False) -> OpenMailbox:
-
     config = load_config() if needs_config or has_config() else example(config_path(), {})[0]
     if create and wanted is None and not config.folders:
         raise SpamwatchError("this host serves any user, so name one with --mailbox")

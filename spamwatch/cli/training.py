@@ -18,7 +18,7 @@ lazy from spamwatch.ledger.models import Model
 lazy from spamwatch.mailbox import retrain as retraining
 lazy from spamwatch.mailbox.mailbox import Mailbox, OpenMailbox
 lazy from spamwatch.mailbox.report.evaluation import LabelledMail
-lazy from spamwatch.mailbox.retrain import Report, are_best_together, forget_paths, retrain_together
+lazy from spamwatch.mailbox.retrain import Report, are_best_together, forget_messages, retrain_together
 lazy from spamwatch.mailbox.site_model import retrain_site
 lazy from spamwatch.rules.verdict import with_caution
 lazy from spamwatch.stores.imports import named_sources
@@ -35,7 +35,6 @@ _ONE_PATH = "give --ham or --spam before each path, or name their folder"
 @config_option
 def retrain(ham: tuple[str, ...], spam: tuple[str, ...], wanted: str | None) -> None:
     """Learn from the labelled folders, and from any paths given."""
-
     options.refuse_extras(_ONE_PATH)
     config = options.load_config()
     if ham or spam:
@@ -56,7 +55,6 @@ def retrain(ham: tuple[str, ...], spam: tuple[str, ...], wanted: str | None) -> 
 
 
 def _retrain_together(mailboxes: Sequence[Mailbox]) -> None:
-
     failed = False
     for mailbox, report in zip(mailboxes, retrain_together(mailboxes), strict=True):
         if isinstance(report, SpamwatchError):
@@ -68,7 +66,6 @@ def _retrain_together(mailboxes: Sequence[Mailbox]) -> None:
 
 
 def retrain_in_turn(mailboxes: list[Mailbox], named: Mapping[Label, Sequence[str]] | None = None) -> None:
-
     def one(box: OpenMailbox) -> None:
         prefix = f"[{box.name}] " if len(mailboxes) > 1 else ""
         with options.progress_bar(f"{prefix}learning") as progress:
@@ -87,7 +84,6 @@ def _show(mailbox: Mailbox, report: Report, prefix: str) -> None:
 
 
 def _summary(mailbox: Mailbox, report: Report) -> Iterator[str]:
-
     summary, learnt = report.summary, report.learnt
     if any(learnt.counts.values()):
         yield "Learnt {ham} ham and {spam} spam, {} of them by correction.".format(
@@ -122,13 +118,12 @@ def _summary(mailbox: Mailbox, report: Report) -> Iterator[str]:
 
 
 @click.command()
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.argument("paths", metavar="ID|PATH...", nargs=-1, required=True)
 @mailbox_option
 @config_option
 def forget(paths: tuple[str, ...], wanted: str | None) -> None:
-    """Remove what these messages have taught, for good."""
-
-    count, errors = forget_paths(options.one_mailbox(wanted, writable=True), paths)
+    """Remove what these messages have taught."""
+    count, errors = forget_messages(options.one_mailbox(wanted, writable=True), paths)
     say(f"Forgot {count} message{'s' * (count != 1)}.")
     for error in errors:
         options.complain(error)
@@ -144,7 +139,6 @@ def forget(paths: tuple[str, ...], wanted: str | None) -> None:
 @config_option
 def evaluate(ham: tuple[str, ...], spam: tuple[str, ...], plot: Path | None, as_json: bool, wanted: str | None) -> None:
     """Measure the filter on held-out mail of yours. Changes nothing."""
-
     options.refuse_extras(_ONE_PATH)
     if plot:
         picture.check(plot)

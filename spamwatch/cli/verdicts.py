@@ -40,7 +40,6 @@ class _ManyPaths(click.Command):
 @config_option
 def classify(paths: tuple[str, ...], as_json: bool, wanted: str | None) -> None:
     """Judge files, mbox files, folders or - for standard input. Changes nothing."""
-
     mailbox = options.one_mailbox(wanted, writable=False)
     model = mailbox.model()
     errors, fault = [], ""
@@ -91,7 +90,6 @@ def classify(paths: tuple[str, ...], as_json: bool, wanted: str | None) -> None:
 @config_option
 def explain(path: str, as_json: bool, wanted: str | None) -> None:
     """Show a message's verdict, its reason and the words behind it."""
-
     mailbox = options.one_mailbox(wanted, writable=is_id(path), needs_config=False)  # it may have moved
     message, (verdict, score, reason, *_), cut, scored, views, learnt, untaught = explanation.explain(mailbox, path)
     if as_json:
@@ -129,7 +127,6 @@ def explain(path: str, as_json: bool, wanted: str | None) -> None:
 @config_option
 def filter_command(wanted: str | None) -> None:
     """Add X-Spam headers to a message in a pipe."""
-
     raw = click.get_current_context().obj or b""
     output = raw = raw + sys.stdin.buffer.read(MAX_SIZE + 1 - len(raw))
     try:

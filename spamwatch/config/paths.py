@@ -1,7 +1,9 @@
 """Where the config and the shipped files are. `filter`'s shortcut asks too, so this imports next to nothing."""
 
 import os
+from contextlib import suppress
 lazy from pathlib import Path
+lazy from tempfile import NamedTemporaryFile
 
 lazy import platformdirs
 
@@ -22,3 +24,16 @@ def shipped(folder: str) -> Path:
     package = Path(__file__).parent.parent
     installed = package / "shipped_files" / folder
     return installed if installed.is_dir() else package.parent / folder
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Whole or not at all. A new file is private, and an old one keeps its owner and mode."""
+    with NamedTemporaryFile(dir=path.parent, prefix=".spamwatch-", delete_on_close=False) as draft:
+        draft.write(content)
+        draft.flush()
+        with suppress(FileNotFoundError, PermissionError):
+            old = path.stat()
+            os.fchmod(draft.fileno(), old.st_mode)
+            os.fchown(draft.fileno(), old.st_uid, old.st_gid)
+        os.fsync(draft.fileno())
+        os.replace(draft.name, path)

@@ -49,6 +49,7 @@ class Config:
     block: frozenset[str] = frozenset()
     retrain_minutes: float = 60
     poll_seconds: float = 0
+    digest_days: float = 0
     spamd: Address | None = None
     spamd_group: str = ""
     spamd_tell_over_tcp: bool = False
@@ -73,7 +74,7 @@ def load(path: Path) -> Config:
             changed, source = os.fstat(file.fileno()).st_ctime_ns, file.read(MAX_SIZE + 1)
     except FileNotFoundError:
         raise SpamwatchError(f"{path}: no such config; run `spamwatch init`, or name one with --config") from None
-    return replace(_parse(source, path), changed=changed)
+    return replace(parse(source, path), changed=changed)
 
 
 def example(path: Path, settings: Mapping[str, str]) -> tuple[Config, str]:
@@ -83,9 +84,9 @@ def example(path: Path, settings: Mapping[str, str]) -> tuple[Config, str]:
         text = re.sub(r"(?m)^(?=(inbox|ham|spam):)", "# ", text)
     for key, value in settings.items():
         quoted = yaml.safe_dump(value, allow_unicode=True, default_style='"', width=MAX_SIZE).strip()
-        line = f"{key}: {value if value == 'false' else quoted}"
+        line = f"{key}: {value if key in ('folders', 'digest_days') else quoted}"
         text = text.replace(re.findall(rf"(?m)^# {key}: .*", text)[0], line, 1)
-    return _parse(text.encode(), Path(os.path.abspath(path))), text
+    return parse(text.encode(), Path(os.path.abspath(path))), text
 
 
 def parse_address(text: str, base: Path) -> Address:
@@ -107,7 +108,7 @@ def parse_database(text: str) -> str:
     return text.strip()
 
 
-def _parse(source: bytes, path: Path) -> Config:
+def parse(source: bytes, path: Path) -> Config:
     base = path.parent
     readers = _readers(base)
     values: dict[str, Any] = {}
@@ -144,7 +145,7 @@ def _parse(source: bytes, path: Path) -> Config:
         raise SpamwatchError(f"{path}: {key} {how}; remove it")
     if store == "imap":
         try:
-            values["accounts"] = {ONLY_MAILBOX: _account(values)}
+            values["accounts"] = {ONLY_MAILBOX: _account(values, base)}
         except ValueError as error:
             raise SpamwatchError(f"{path}: imap {error}") from None
         values = {key: value for key, value in values.items() if key not in _LOGIN_KEYS}
@@ -193,29 +194,30 @@ def _readers(base: Path) -> dict[str, Callable[[Any], object]]:
         **dict.fromkeys(_NAMED_ROLES, lambda v: tuple(_list(v))),
         **dict.fromkeys(("unsure", "spamd_group", "password_command", "token_command"), _text),
         "imap": lambda v: parse_server(_text(v)),
-        "accounts": lambda v: _accounts(v, _readers(base)),
-        **dict.fromkeys(("allow", "block"), _senders),
+        "accounts": lambda v: _accounts(v, base),
+        **dict.fromkeys(("allow", "block"), parse_senders),
         **dict.fromkeys(("site_ham", "site_spam"), lambda v: tuple(_path(item, base) for item in _list(v))),
         "caution": lambda v: _number(v, -3, 3),
         "retrain_minutes": lambda v: _number(v, 0.01, 10080),
         "poll_seconds": lambda v: _number(v, 0, 3600),
+        "digest_days": lambda v: _number(v, 0, 30),
         "spamd": lambda v: parse_address(_text(v), base),
         **dict.fromkeys(("spamd_tell_over_tcp", "folders"), _switch),
         "database": lambda v: parse_database(_text(v)),
     }
 
 
-def _accounts(value: object, readers: Mapping[str, Callable[[Any], object]]) -> dict[str, Account]:
+def _accounts(value: object, base: Path) -> dict[str, Account]:
     if not isinstance(value, dict) or not value or not all(isinstance(keys, dict) for keys in value.values()):
         raise ValueError("must have a name for each account, with its keys indented below it")
-    accounts = {}
+    accounts, readers = {}, _readers(base)
     for name, keys in value.items():
         try:
             if not re.fullmatch(r"\w[\w.@+-]*", name):
                 raise ValueError("is no good name; use letters and digits")
             if unknown := keys.keys() - {*_LOGIN_KEYS, *_NAMED_ROLES, "unsure"}:
                 raise ValueError(f"has the unknown key {min(unknown)}")
-            accounts[name] = _account({key: readers[key](value) for key, value in keys.items() if value})
+            accounts[name] = _account({key: readers[key](value) for key, value in keys.items() if value}, base)
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
     if len({account.server for account in accounts.values()}) < len(accounts):
@@ -223,13 +225,15 @@ def _accounts(value: object, readers: Mapping[str, Callable[[Any], object]]) -> 
     return accounts
 
 
-def _account(values: Mapping[str, Any]) -> Account:
+def _account(values: Mapping[str, Any], base: Path) -> Account:
     commands = [values[key] for key in _LOGIN_KEYS[1:] if key in values]
-    if "imap" not in values or len(commands) != 1:
-        raise ValueError("needs the server's address, and either password_command or token_command")
+    if "imap" not in values:
+        raise ValueError("needs the server's address, as `imap`")
+    if len(commands) > 1:
+        raise ValueError("takes either password_command or token_command, not both")
     named = {role: values.get(role, ()) for role in _NAMED_ROLES}
     named[Role.UNSURE] = [values["unsure"]] if "unsure" in values else []
-    return Account(values["imap"], commands[0], "token_command" in values, named)
+    return Account(values["imap"], "".join(commands), "token_command" in values, named, base)
 
 
 def _text(value: object) -> str:
@@ -265,7 +269,7 @@ def _switch(value: object) -> bool:
     return word in ("true", "yes", "on")
 
 
-def _senders(value: object) -> frozenset[str]:
+def parse_senders(value: object) -> frozenset[str]:
     entries = [entry for item in _list(value) for entry in re.split(r"[\s,，;]+", item.lower()) if entry]
     senders = [re.sub(r"^(\*?[@.]|mailto:)", "", entry) for entry in entries]
     for sender in senders:

@@ -8,7 +8,8 @@ from spamwatch.daemon.session import Session
 from spamwatch.errors import LoginRefusedError, OutageError, describe
 from spamwatch.mailbox.follow.folders import refresh_folders
 from spamwatch.mailbox.mailbox import OpenMailbox
-from spamwatch.mailbox.report.status import note_refusals
+from spamwatch.mailbox.report.digest import store_digest_if_due
+from spamwatch.mailbox.report.status import note_refusals, trouble_file
 from spamwatch.mailbox.retrain import refresh_model, retrain
 from spamwatch.rules.roles import Folder, Role
 from spamwatch.stores.imap.account import ImapAccount
@@ -38,7 +39,7 @@ class AccountThread:
         self.session.claim.release()
 
     def _run(self) -> None:
-        while not self._stopping.wait(self._pause):
+        while self._outlasts_pause():
             try:
                 with self.session.mailbox.open() as box:
                     self.session.open(box)
@@ -52,13 +53,22 @@ class AccountThread:
                 if not self._stopping.is_set():
                     self.session.reporter.failed(describe(error))
 
+    def _outlasts_pause(self) -> bool:
+        """False if it is to stop. `spamwatch login` ends a pause, by clearing the trouble that caused it."""
+        until, trouble = time.monotonic() + self._pause, trouble_file(self.session.mailbox)
+        had_trouble = trouble.exists()
+        while (left := until - time.monotonic()) > 0 and trouble.exists() == had_trouble:
+            if self._stopping.wait(min(left, 0.5)):
+                break
+        return not self._stopping.is_set()
+
     def _serve(self, box: OpenMailbox) -> None:
         session, reporter = self.session, self.session.reporter
         next_scan = next_round = 0.0
         unchecked: list[Folder] = []
         while not self._stopping.is_set() and not box.ledger.was_replaced():
             now = time.monotonic()
-            if next_scan <= now:
+            if has_scanned := next_scan <= now:
                 reporter.retrained(report := retrain(box))
                 pause = 60 * self._config.retrain_minutes  # but what was refused is tried again sooner
                 next_scan = time.monotonic() + (min(pause, 3 * _ROUND) if report.left else pause)
@@ -70,6 +80,8 @@ class AccountThread:
             self._take_steps(box)
             reporter.recovered()
             note_refusals(box)
+            if has_scanned:
+                store_digest_if_due(box)
             if box.is_behind():
                 reporter.retrained(refresh_model(box))
             session.judge_again(box)

@@ -1,6 +1,5 @@
 """The daemon's loop: one thread that gives each mailbox, and each spamd client, a short turn."""
 
-import os
 import resource
 import selectors
 import signal
@@ -10,6 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from math import inf
+from pathlib import Path
 
 from spamwatch.batch.parser import start_helper
 from spamwatch.batch.reader import load_reader
@@ -25,11 +25,13 @@ from spamwatch.errors import SpamwatchError, describe
 from spamwatch.log import log
 from spamwatch.mailbox.inventory import find_mailboxes
 from spamwatch.mailbox.mailbox import Site
+from spamwatch.mailbox.report.status import note_refused_config
 from spamwatch.spamd.commands import Commands
 from spamwatch.spamd.server import Server
 from spamwatch.spamd.shortcut import name_for
 
 _METRICS_SECONDS = 2.0
+_CONFIG_SECONDS = 0.7
 
 
 class Daemon:
@@ -47,6 +49,7 @@ class Daemon:
         self._timers: dict[Callable[[], float], float] = {}  # each returns the seconds until its next turn
         self._signals: set[int] = set()
         self._metrics_fault = ""
+        self._last_seen = self._last_tried = self._config.changed  # the config file's times of change
 
     def run(self) -> None:
         wake, waker = socket.socketpair()
@@ -92,7 +95,8 @@ class Daemon:
         config = self._config
         if config.metrics != getattr(self._tally, "path", None):
             self._tally = Metrics(config.metrics) if config.metrics else Tally()
-        self._timers = dict.fromkeys([self._feed_watchdog, self._write_metrics, self._expire_clients], 0)
+        timers = self._feed_watchdog, self._write_metrics, self._expire_clients, self._look_at_config
+        self._timers = dict.fromkeys(timers, 0)
         if config.site_ham:
             self._timers[self._retrain_site] = self._retrain_site() + time.monotonic()
         mailboxes = Mailboxes(config, self._wanted, self._events, self._trainers, self._tally)
@@ -102,6 +106,7 @@ class Daemon:
         watched = mailboxes.open()
         self._serve_spamd()
         self._serve_filters()
+        note_refused_config(config, "")
         log(f"watching {watched}" + (" (dry run: nothing will move)" if config.dry_run else ""))
 
     def _serve_spamd(self) -> None:
@@ -120,7 +125,7 @@ class Daemon:
         if self._wanted is None and not config.dry_run and sys.platform == "linux":
             commands = Commands(self._mailboxes, for_filter=True)
             with suppress(OSError, SpamwatchError):  # it is only a shortcut
-                if os.stat(config.path).st_ctime_ns == config.changed:
+                if _time_of_change(config.path) == config.changed:
                     self._filters = Server(self._selector, name_for(str(config.path)), "", commands)
 
     def _stop(self) -> None:
@@ -136,11 +141,20 @@ class Daemon:
         self._config = config
         self._start()
 
+    def _look_at_config(self) -> float:
+        """An editor may take several steps to save a file, so it must be the same at two looks."""
+        before, self._last_seen = self._last_seen, _time_of_change(self._config.path)
+        if before == self._last_seen != self._last_tried:
+            self._signals.add(signal.SIGHUP)
+        return _CONFIG_SECONDS
+
     def _reload(self) -> None:
         systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
-        old = self._config
+        old, self._last_tried = self._config, _time_of_change(self._config.path)
         try:
             config = self._load_config()
+            if not config.path.stat().st_size:  # as a full disk leaves it
+                raise SpamwatchError(f"{config.path}: it is empty")
             if config.database not in ("", old.database):
                 Site(config).database.identity()
             if config.folders:
@@ -152,6 +166,7 @@ class Daemon:
             if self._config is not old:
                 with suppress(OSError, SpamwatchError):  # each mailbox goes on trying by itself
                     self._restart(old)
+            note_refused_config(old, describe(error))
         systemd.notify("READY=1")
 
     def _on_trained(self, job: Job, answer: Answer) -> None:
@@ -182,3 +197,9 @@ class Daemon:
                 self._metrics_fault = error.strerror or ""
                 log(f"cannot write {self._config.metrics}: {error.strerror}")
         return max(_METRICS_SECONDS, 100 * (time.monotonic() - started)) if self._config.metrics else inf
+
+
+def _time_of_change(path: Path) -> int:
+    with suppress(OSError):
+        return path.stat().st_ctime_ns
+    return 0

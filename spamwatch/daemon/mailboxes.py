@@ -232,7 +232,7 @@ class Mailboxes:
             if label:
                 teacher.teach_one("(told to spamd)", reading, label, is_mark=False)
             else:
-                teacher.forget([reading.identity])
+                teacher.forget([box.ledger.labels.known_as([reading.identity])[0].digest])
         self._names.add(box.name)
         Reporter(box.mailbox, self._tally).learnt(teacher.learnt)
         if teacher.learnt.changed:

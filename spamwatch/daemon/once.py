@@ -7,6 +7,7 @@ from spamwatch.daemon.session import Session
 from spamwatch.errors import OutageError, SpamwatchError
 from spamwatch.mailbox.follow.folders import refresh_folders
 from spamwatch.mailbox.mailbox import OpenMailbox
+from spamwatch.mailbox.report.digest import store_digest_if_due
 from spamwatch.mailbox.report.status import note_refusals
 from spamwatch.mailbox.retrain import refresh_model, retrain
 from spamwatch.stores.disk.files import SETTLE_SECONDS
@@ -35,6 +36,7 @@ def file_once(box: OpenMailbox) -> None:
         for folder in refresh_folders(box) if box.store.is_remote else ():
             session.look(box, folder)  # which notes that it matches, and spares the next run a listing
         note_refusals(box)
+        store_digest_if_due(box)
     finally:
         session.claim.release()
     if stuck := reporter.stuck:

@@ -7,11 +7,13 @@ from spamwatch.errors import printable
 from spamwatch.labels import ONLY_MAILBOX
 from spamwatch.log import log
 from spamwatch.mail.addresses import address
+from spamwatch.mail.identity import id_of
 from spamwatch.mailbox.file.filing import Filed
 from spamwatch.mailbox.learn.teacher import Learnt
 from spamwatch.mailbox.mailbox import Mailbox
 from spamwatch.mailbox.report.status import note_trouble
 from spamwatch.mailbox.retrain import Report
+from spamwatch.rules.verdict import OURS
 
 _HOW_TO_TRAIN = "move mail into the labelled folders, or run `spamwatch retrain --ham PATH --spam PATH`"
 _MOST_LISTED = 20
@@ -35,7 +37,7 @@ class Reporter:
         self._tally.error(self._mailbox.name)
 
     def filed(self, filed: Sequence[Filed], since: Mapping[str, float]) -> None:
-        name = self._mailbox.name
+        name, filed = self._mailbox.name, [one for one in filed if one.judgement.reason != OURS]
         if self._mailbox.config.dry_run:
             for one in filed:
                 print(printable(("" if name == ONLY_MAILBOX else f"[{name}] ") + _dry_run_line(one)), flush=True)
@@ -45,7 +47,7 @@ class Reporter:
             self._tally.verdict(name, one.judgement.verdict, since.get(one.found.sighting.name))
 
     def learnt(self, learnt: Learnt) -> None:
-        self.log(*(f"learnt {event.label}: {event.name}" for event in learnt.corrections))
+        self.log(*(f"{id_of(event.digest)} learnt {event.label}: {event.name}" for event in learnt.corrections))
         self._tally.corrections(self._mailbox.name, len(learnt.corrections))
 
     def retrained(self, report: Report) -> None:
@@ -94,7 +96,7 @@ def _filed_line(filed: Filed) -> str:
     (sighting, reading), judgement, folder, place = filed
     where = "stays" if folder.is_inbox else f"-> {folder.name}/{'' if place.name == sighting.name else place.name}"
     limit = f" (read in part: {reading.limit})" if reading.limit else ""
-    return f"{judgement.verdict:6} {judgement.score:6.2f} {sighting.name} {where}{limit}"
+    return f"{id_of(place.digest)} {judgement.verdict:6} {judgement.score:6.2f} {sighting.name} {where}{limit}"
 
 
 def _dry_run_line(filed: Filed) -> str:

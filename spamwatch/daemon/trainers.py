@@ -21,6 +21,7 @@ from spamwatch.batch.workers import end_with
 from spamwatch.config.settings import Config
 from spamwatch.errors import LedgerError, SpamwatchError, describe
 from spamwatch.mailbox.mailbox import Mailbox, Site
+from spamwatch.mailbox.report.digest import store_digest_if_due
 from spamwatch.mailbox.retrain import Report, refresh_model, retrain
 from spamwatch.mailbox.site_model import retrain_site
 from spamwatch.stores.store import Store
@@ -137,7 +138,11 @@ def _do(job: Job) -> Answer:
         if not job.store:
             return retrain_site(job.config)
         with Mailbox(job.name, job.store, Site(job.config)).open() as box:
-            return retrain(box) if job.scan else refresh_model(box)
+            if not job.scan:
+                return refresh_model(box)
+            report = retrain(box)
+            store_digest_if_due(box)
+            return report
     except Exception as error:
         return error if isinstance(error, LedgerError) else SpamwatchError(describe(error))
 

@@ -21,7 +21,12 @@ class Identity(NamedTuple):
     recipients: str = ""  # the headers that name them, raw
     unrecorded: bool = False  # `filter` has judged it, and could not enter that in the ledger
     former_digest: bytes = b""  # of a long message: the digest of all of it, as ledger formats 1 and 2 had it
+    is_test: bool = False  # it holds GTUBE
 
 
 def is_id(text: str) -> bool:
     return bool(re.fullmatch(f"[0-9a-fA-F]{{{2 * ID_BYTES}}}", text))
+
+
+def id_of(digest: bytes) -> str:
+    return digest[:ID_BYTES].hex()

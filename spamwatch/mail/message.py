@@ -22,6 +22,7 @@ _MAX_WRAPPERS = 3
 _MESSAGE_ID = re.compile(r"<[^<>\s]+>")
 _QUOTED_ID = re.compile(rb"(?i)\nmessage-id:\s{0,20}(<[^<>\s]{1,1000}>)")
 _DAEMON = re.compile(r"(?i)\b(mailer-daemon|postmaster@)")
+_GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 _NO_CLAIMS = Claims("", {}, False)
 
 
@@ -51,7 +52,8 @@ def parse(raw: bytes, start: bytes = b"") -> Message:
     if not start:
         return message
     whole = _parse(start, _MAX_WRAPPERS)
-    return message._replace(identity=whole.identity._replace(former_digest=b""), size=whole.size)
+    identity = whole.identity._replace(former_digest=b"", is_test=message.identity.is_test)
+    return message._replace(identity=identity, size=whole.size)
 
 
 def _parse(raw: bytes, wrappers: int) -> Message:
@@ -100,6 +102,7 @@ def _identify(raw: bytes, contents: Contents, named: dict[str, str], subject: st
         ",".join([named[name] for name in _RECIPIENTS if name in named]),
         UNRECORDED.lower() in named,
         former_digest,
+        any(_GTUBE in text for text in (subject, *contents.prose)),
     )
 
 

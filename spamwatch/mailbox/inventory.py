@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from spamwatch.config.settings import Config
 from spamwatch.errors import OutageError, SpamwatchError
+from spamwatch.mailbox.locks import Claim
 from spamwatch.mailbox.mailbox import Mailbox, Site
 from spamwatch.rules.names import Names, is_fit
 from spamwatch.stores.discovery import find_stores, is_pattern
@@ -23,6 +24,12 @@ def find_mailboxes(config: Config, wanted: str | None = None, *, create: bool = 
     if not (name := names.match(wanted) or (create and not config.folders and names.new(wanted))):
         raise SpamwatchError(f"no mailbox is named {wanted}; `spamwatch status` lists them")
     return [Mailbox(name, stores.get(name, Store()), site)]
+
+
+def is_served(config: Config) -> bool:
+    """Whether a daemon is running for any of it."""
+    claims = (mailbox.claim() for mailbox in find_mailboxes(config)) if config.folders else [Claim(config.state)]
+    return any(claim.is_taken() for claim in claims)
 
 
 def why_no_mailbox(config: Config) -> str:

@@ -11,10 +11,11 @@ from spamwatch.errors import SpamwatchError, describe
 from spamwatch.labels import Label
 from spamwatch.ledger.models import Summary
 from spamwatch.mail import TOKENIZER
+from spamwatch.mail.identity import id_of
 from spamwatch.mailbox.follow.scan import Scanned, scan
 from spamwatch.mailbox.follow.tracker import Tracker
 from spamwatch.mailbox.learn.imports import Imports, import_sources
-from spamwatch.mailbox.learn.teacher import Learnt
+from spamwatch.mailbox.learn.teacher import FEW, Learnt
 from spamwatch.mailbox.mailbox import Mailbox, OpenMailbox
 from spamwatch.mailbox.model import update_model
 from spamwatch.rules.correspondents import with_sender
@@ -32,7 +33,7 @@ class Report:
     learnt: Learnt = field(default_factory=Learnt)
     left: list[str] = field(default_factory=list)  # files that are newly left in place, and the cause
     imports: Imports = field(default_factory=Imports)
-    misplaced: list[tuple[str, str]] = field(default_factory=list)  # address and label
+    misplaced: list[tuple[str, str]] = field(default_factory=list)  # ID with address, and label
 
 
 def retrain(
@@ -56,7 +57,7 @@ def retrain(
     doubts = {bytes.fromhex(digest): label for digest, label, _ in report.summary.misplaced[:_NAMED]}
     paths = {digest: imports.paths[digest] for digest in doubts if digest in imports.paths}
     paths |= {p.digest: box.store.address(p.folder, p.name) for p in box.ledger.places.holding(list(doubts))}
-    misplaced = [(paths[digest], label) for digest, label in doubts.items() if digest in paths]
+    misplaced = [(f"{id_of(digest)}  {paths[digest]}", label) for digest, label in doubts.items() if digest in paths]
     imports.paths.clear()
     return Report(
         report.summary, report.retrained or scanned.retrained, tracker.teacher.learnt, scanned.left, imports, misplaced
@@ -88,15 +89,20 @@ def refresh_model(box: OpenMailbox) -> Report:
     return Report(box.own_model().summary, retrained)
 
 
-def forget_paths(box: OpenMailbox, paths: Sequence[str]) -> tuple[int, list[str]]:
-    """Return how many messages were forgotten, and the errors."""
-    sources = named_sources(paths)
+def forget_messages(box: OpenMailbox, named: Sequence[str]) -> tuple[int, list[str]]:
+    """Each is an ID or a path. Return how many messages were forgotten, and the errors."""
+    labels = box.ledger.labels
+    by_id = {what: digest for what in named if not os.path.lexists(what) and (digest := labels.with_id(what))}
+    sources = named_sources([what for what in named if what not in by_id])
     box.ledger.check()
     scan(tracker := Tracker(box))  # or the next one would learn a message that is new there
-    count, errors = 0, []
+    with box.ledger.transaction(durable=True):
+        count, errors = tracker.teacher.forget(list(by_id.values())), []
     for batch in read_sources(sources):
+        digests = [identity.digest for identity in labels.known_as([one.reading.identity for one in batch.named])]
+        in_bulk = len(sources) > FEW or any(one.in_mbox or one.source.below for one in batch.named)
         with box.ledger.transaction(durable=True):
-            count += tracker.teacher.forget([named.reading.identity for named in batch.named])
+            count += tracker.teacher.forget(digests, in_bulk=in_bulk)
         errors += [f"{source.shown}: {why.cause}" for source, why in batch.skipped if not source.below]
     refresh_model(box)
     return count, errors

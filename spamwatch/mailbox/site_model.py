@@ -31,7 +31,7 @@ def retrain_site(config: Config, progress: Progress = no_progress) -> Report:
         progress(0, len(sources[given]))
         for batch in read_sources(sources[given]):
             for source, _, role, reading in batch.named:
-                if label := imported_label(given, role):
+                if (label := imported_label(given, role)) and not reading.identity.is_test:
                     digest = reading.identity.digest
                     read[digest] = Entry(digest, label, Act.BULK, label, source.mtime), reading.tokens_as(label)
             left += [f"{source.path}: {why.cause}" for source, why in batch.skipped if why != INDEX]

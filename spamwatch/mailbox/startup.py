@@ -17,20 +17,30 @@ from spamwatch.mailbox.inventory import find_mailboxes
 from spamwatch.mailbox.mailbox import Mailbox, Site
 
 
-def initialise(path: Path, settings: Mapping[str, str]) -> tuple[Config, list[Mailbox]]:
-    """Write a config and prepare its mailboxes. If that fails, no config is left to stand in the way of another try."""
-    config, text = configuration.example(path, settings)
+def refuse_to_overwrite(path: Path) -> None:
     if path.exists():
         raise SpamwatchError(f"{path}: exists and was left as it is; edit it, or choose another folder")
     if (path.parent / "cur").is_dir():
         raise SpamwatchError(f"{path.parent}: a Maildir cannot hold the config; if you meant a pattern, quote it")
+
+
+def with_password(config: Config, password: str) -> Config:
+    """For trying a password before it is kept."""
+    return replace(config, accounts={name: replace(one, password=password) for name, one in config.accounts.items()})
+
+
+def initialise(path: Path, settings: Mapping[str, str], password: str = "") -> tuple[Config, list[Mailbox]]:
+    """Write a config and prepare its mailboxes. If that fails, no config is left to stand in the way of another try."""
+    config, text = configuration.example(path, settings)
+    config = with_password(config, password)
+    refuse_to_overwrite(path)
     if config.database:
         Site(config).database.identity()  # which logs in
     mailboxes = find_mailboxes(config) if config.folders else []
+    path.parent.mkdir(parents=True, exist_ok=True)
     for mailbox in mailboxes if config.accounts else ():
         mailbox.store.folders()  # which logs in
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch(0o600 if config.database else 0o666, exist_ok=False)
+    path.touch(0o600, exist_ok=False)  # people write secrets there
     try:
         path.write_text(text, "utf-8")
         set_up_time(config)

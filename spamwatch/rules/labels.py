@@ -17,6 +17,7 @@ class Act(StrEnum):
     MOVED = auto()  # the user moved it to the other side
     MARKED = auto()  # with `mark`, or on the review page
     FORGOTTEN = auto()  # with `forget`
+    OURS = auto()  # spamwatch wrote it: a digest
 
 
 # Of two acts with the same rank, the later wins.
@@ -32,6 +33,7 @@ RANKS = frozendict(
         Act.MOVED: 6,
         Act.MARKED: 6,
         Act.FORGOTTEN: 6,
+        Act.OURS: 7,
     }
 )
 UNREAD = -1
@@ -85,7 +87,7 @@ def may_replace(old: Entry | None, act: Act) -> bool:
 def relabel(digest: bytes, old: Entry | None, lesson: Lesson, now: float) -> Entry | None:
     """The entry after a lesson, or None if the old one stands."""
     label, act, _ = lesson
-    if not may_replace(old, act) and not _mends_a_swapped_import(old, lesson):
+    if not may_replace(old, act) and not _brings_back(old, lesson):
         return None
     if old is None or old.act in (Act.FORGOTTEN, Act.WITHDRAWN):
         return Entry(digest, label, act, lesson.left_side or label, now)
@@ -96,10 +98,14 @@ def relabel(digest: bytes, old: Entry | None, lesson: Lesson, now: float) -> Ent
     return Entry(digest, label, act, first_label, now, prior=old.act)
 
 
-def _mends_a_swapped_import(old: Entry | None, lesson: Lesson) -> bool:
-    """The import that taught a forgotten message must not bring it back, but the opposite one may."""
-    is_forgotten = old is not None and old.act is Act.FORGOTTEN
-    return bool(old and is_forgotten and lesson.act is Act.BULK and lesson.label not in (old.label, old.first_label))
+def _brings_back(old: Entry | None, lesson: Lesson) -> bool:
+    """Any import undoes the forgetting of a whole folder.
+
+    One that was forgotten by itself must not come back with the import that taught it, but may with the opposite one.
+    """
+    if not old or old.act is not Act.FORGOTTEN or lesson.act is not Act.BULK:
+        return False
+    return old.prior is Act.BULK or lesson.label not in (old.label, old.first_label)
 
 
 def with_verdict(
@@ -113,12 +119,17 @@ def with_verdict(
     return old._replace(marked=True) if marked and not old.marked else None
 
 
-def forgotten(digest: bytes, old: Entry | None, now: float) -> Entry:
-    """It remembers which label was forgotten: both, if it had none of the user's."""
-    if old and old.act is Act.FORGOTTEN:
-        return old
+def forgotten(digest: bytes, old: Entry | None, now: float, *, in_bulk: bool = False) -> Entry:
+    """It remembers which label was forgotten (both, if it had none of the user's) and, as its `prior`, how."""
+    prior = Act.BULK if in_bulk else Act.VERDICT
+    if old and old.act in (Act.FORGOTTEN, Act.OURS):
+        return old if in_bulk else old._replace(prior=prior)
     label, other = (old.label, old.label) if old and old.is_label else (HAM, SPAM)
-    return Entry(digest, label, Act.FORGOTTEN, other, now, marked=bool(old and old.marked))
+    return Entry(digest, label, Act.FORGOTTEN, other, now, marked=bool(old and old.marked), prior=prior)
+
+
+def own_message(digest: bytes, now: float) -> Entry:
+    return Entry(digest, HAM, Act.OURS, HAM, now)
 
 
 def withdrawn(old: Entry, side: Label) -> Entry | None:
@@ -151,6 +162,7 @@ _HOW = {
     Act.MOVED: "as {}, since you moved it",
     Act.MARKED: "as {}, since you marked it",
     Act.FORGOTTEN: "not any more, since you had it forgotten",
+    Act.OURS: "not at all, since it is spamwatch's own digest",
 }
 
 

@@ -8,6 +8,7 @@ from spamwatch.errors import describe
 from spamwatch.labels import HAM, SPAM, Label
 from spamwatch.log import log
 from spamwatch.mail import UTF16_MARKS
+from spamwatch.mail.identity import id_of
 from spamwatch.mail.marking import REQUIRED, mark
 from spamwatch.mailbox.file.delivery import Check, check
 from spamwatch.mailbox.file.verdicts import Judged
@@ -74,7 +75,8 @@ class Commands:
         if box and verdict != SPAM:
             self._host.enter(box, result.judged)
         limit = f" (read in part: {reading.limit})" if reading.limit else ""
-        log(f"{verdict:6} {score:6.2f} {'filter' if self._for_filter else 'spamd'} {request.verb}{limit}", mailbox=name)
+        asker = "filter" if self._for_filter else "spamd"
+        log(f"{id_of(reading.identity.digest)} {verdict:6} {score:6.2f} {asker} {request.verb}{limit}", mailbox=name)
         self._host.count(name, verdict)
 
     def _told(self, request: Request) -> Label | None:

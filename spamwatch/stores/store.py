@@ -78,6 +78,9 @@ class Store:
     def close(self) -> None:
         """Let go of what comes back by itself when it is needed."""
 
+    def forget_refused_login(self) -> None:
+        """Let a password that was refused be tried again at once."""
+
     def address(self, folder: str, name: str = "") -> str:
         """Where a person finds a folder, or a message in it."""
         return ""
@@ -159,6 +162,9 @@ class Store:
     def heads(self, folder: str, names: Sequence[str]) -> dict[str, bytes]:
         """At least the sender and the subject of each, as the headers of a message."""
         return {}
+
+    def add_to_inbox(self, raw: bytes) -> None:
+        """Store a message of our own, unread."""
 
     def move(
         self,

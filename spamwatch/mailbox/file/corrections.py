@@ -120,7 +120,7 @@ def _teach(tracker: Tracker, wish: Wish, copies: Sequence[_Copy]) -> Corrected:
         if tracker.box.config.folders:
             ledger.wishes.remove(digest)
         return Corrected(
-            wish, bool(copies), (), entry and (entry, tokens, tokenizer), ledger.labels.of([digest])[digest]
+            wish, bool(copies), (), entry and (entry, tokens, tokenizer), ledger.labels.of([digest]).get(digest)
         )
 
 

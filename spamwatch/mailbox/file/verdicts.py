@@ -67,6 +67,8 @@ def record(ledger: Ledger, judged: Sequence[Judged], *, durable: bool = False) -
         entries, now, events = labels.of(digests), labels.now(), []
         for digest, (name, reading, judgement, before_delivery, read_on) in zip(digests, judged, strict=True):
             old, marked = entries.get(digest), before_delivery and judgement.verdict == SPAM
+            if old and old.act is Act.OURS:
+                continue
             if entry := with_verdict(digest, old, judgement.verdict, now, sure=judgement.sure, marked=marked):
                 if entry.act is Act.VERDICT:
                     entry = with_sender(entry, reading.identity, old, read_on if entry.label == HAM else 0)

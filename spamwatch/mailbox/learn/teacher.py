@@ -9,7 +9,6 @@ from spamwatch.batch.reader import Reading
 from spamwatch.labels import HAM, SPAM, Label
 from spamwatch.ledger.history import Event
 from spamwatch.ledger.ledger import Ledger
-from spamwatch.mail.identity import Identity
 from spamwatch.rules.correspondents import with_sender
 from spamwatch.rules.labels import IN_BULK, Act, Entry, Lesson, forgotten, relabel, taken_back
 
@@ -52,7 +51,7 @@ class Teacher:
 
     def teach(self, taught: Sequence[Taught], *, alone: bool = False) -> None:
         """`alone` says that no others came with these, as far as the caller can tell."""
-        if not taught:
+        if not (taught := [one for one in taught if not one.reading.identity.is_test]):
             return
         now = self._labels.now()
         digests = [identity.digest for identity in self._labels.known_as([one.reading.identity for one in taught])]
@@ -117,11 +116,10 @@ class Teacher:
                 self._ledger.history.remove_corrections(old.digest, old.time - 1)
                 self._note_change()
 
-    def forget(self, identities: Sequence[Identity]) -> int:
+    def forget(self, digests: Sequence[bytes], *, in_bulk: bool = False) -> int:
         """Remove these messages' influence, and return how many had any."""
-        digests = {identity.digest for identity in self._labels.known_as(identities)}
-        entries, now = self._labels.of(list(digests)), self._labels.now()
-        self._labels.write([(forgotten(digest, entries.get(digest), now), b"") for digest in digests])
+        entries, now = self._labels.of(digests), self._labels.now()
+        self._labels.write([(forgotten(d, entries.get(d), now, in_bulk=in_bulk), b"") for d in set(digests)])
         if known := sum(not _is_forgotten(entry) for entry in entries.values()):
             self._note_change()
         return known

@@ -3,12 +3,17 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import batched
 from typing import NamedTuple
 
+from spamwatch.batch.parser import parse_safely
+from spamwatch.config.settings import parse_senders
+from spamwatch.errors import SpamwatchError
 from spamwatch.labels import HAM, SPAM
 from spamwatch.ledger.history import Event
-from spamwatch.mail.identity import ID_BYTES
+from spamwatch.mail.addresses import address
+from spamwatch.mail.identity import id_of
 from spamwatch.mail.message import parse
 from spamwatch.mailbox.follow import scan
 from spamwatch.mailbox.follow.tracker import Tracker
@@ -30,7 +35,7 @@ class Line(NamedTuple):
 
     @property
     def id(self) -> str:
-        return self.event.digest[:ID_BYTES].hex()
+        return id_of(self.event.digest)
 
 
 def since(days: float | None) -> float:
@@ -79,6 +84,18 @@ def _by_folder(places: Iterable[Place]) -> dict[str, list[Place]]:
     for place in places:
         grouped[place.folder].append(place)
     return grouped
+
+
+def sender_of(box: OpenMailbox, message_id: str) -> str:
+    """The address of a message's sender, as it would stand on the allow or the block list."""
+    digest = box.ledger.labels.with_id(message_id) or b""
+    if not (raw := fetch(box, digest) if box.config.folders else None):
+        raise SpamwatchError(f"{message_id}: no folder here holds this message; give its sender's address instead")
+    sender = address(parse_safely(*raw).identity.sender)
+    with suppress(ValueError):
+        if "@" in sender and parse_senders(sender) == {sender}:  # `*@example.com` must not become the whole domain
+            return sender
+    raise SpamwatchError(f"{message_id}: its sender has no proper address")
 
 
 def fetch(box: OpenMailbox, digest: bytes) -> tuple[bytes, bytes] | None:

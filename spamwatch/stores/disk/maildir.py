@@ -38,6 +38,7 @@ def is_mail(file_name: str) -> bool:
 
 class Maildir(DiskStore):
     _SUBFOLDERS = ("new", "cur")  # in this order, so that a listing cannot miss a message on its way
+    _DELIVERY = "tmp/{}", "new/{}"
     _ARRIVES_WHOLE = True
     _is_mail = staticmethod(is_mail)
     inbox = Folder("INBOX", "INBOX", Role.INBOX, Basis.LAYOUT)

@@ -27,6 +27,7 @@ def is_mail(file_name: str) -> bool:
 
 class PlainFolders(DiskStore):
     _SUBFOLDERS = ("",)
+    _DELIVERY = ".{}", "{}.eml"
     _ARRIVES_WHOLE = False
     _is_mail = staticmethod(is_mail)
 

@@ -13,7 +13,7 @@ from spamwatch.errors import SpamwatchError, describe
 from spamwatch.rules.places import Sighting, Stamp
 from spamwatch.rules.roles import Folder
 from spamwatch.stores.disk import rename
-from spamwatch.stores.disk.directory import Directory, OpenDirectory
+from spamwatch.stores.disk.directory import Directory, OpenDirectory, own_like
 from spamwatch.stores.store import CHANGED, Fetched, Obstacle, Skipped, Store, failure
 
 _HEADER_END = re.compile(rb"[^\r\n]\r?\n\r?\n")
@@ -24,6 +24,7 @@ _COARSE_TIME = 2 * 10**9  # some file systems keep times to two seconds
 
 class DiskStore(Store, ABC):
     _SUBFOLDERS: tuple[str, ...]
+    _DELIVERY: tuple[str, str]  # the name of a new message while it is written, and afterwards
     _ARRIVES_WHOLE: bool  # nobody writes to a file once it is in a folder
 
     def __init__(self, *, leases: bool) -> None:
@@ -105,6 +106,19 @@ class DiskStore(Store, ABC):
     def heads(self, folder: str, names: Sequence[str]) -> dict[str, bytes]:
         fetched = ((name, one.data) for name, one in self.fetch(folder, names) if isinstance(one, Fetched))
         return {name: data[: end.end() if (end := _HEADER_END.search(data)) else None] for name, data in fetched}
+
+    def add_to_inbox(self, raw: bytes) -> None:
+        name = f"{time.time_ns() // 10**9}.R{os.urandom(8).hex()}.spamwatch"
+        draft, final = (pattern.format(name) for pattern in self._DELIVERY)
+        with self._open(self.inbox.name) as inbox:
+            self._create(self.inbox.name, inbox)
+            (drafts, draft), (folder, final) = inbox.locate(draft), inbox.locate(final)
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=drafts), "wb") as file:
+                own_like(file.fileno(), os.fstat(folder))
+                file.write(raw)
+                file.flush()
+                os.fsync(file.fileno())
+            os.rename(draft, final, src_dir_fd=drafts, dst_dir_fd=folder)
 
     def move(
         self,

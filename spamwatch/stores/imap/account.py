@@ -78,7 +78,7 @@ class ImapAccount(Store):
         return f"{self._account.server.url}/{folder}" + (name and f"/{name}")
 
     def identity(self) -> str:
-        return f"{self._account.server.user}@{self._account.server.host}"
+        return self._account.server.login
 
     def refusals(self) -> list[str]:
         said = [
@@ -164,6 +164,12 @@ class ImapAccount(Store):
 
     def find(self, folder: str, names: Sequence[str]) -> dict[str, str]:
         return {name: name for name in self._ask(folder, set(names), download.FACTS)}
+
+    def arrivals(self, names: Sequence[str]) -> list[int]:
+        return [stamp.date or time.time_ns() for stamp in self.stamps(self.inbox.name, names).values()]
+
+    def add_to_inbox(self, raw: bytes) -> None:
+        self._connection.run(lambda imap: imap.append("INBOX", None, None, raw))
 
     def read_among(self, folder: str, names: Sequence[str]) -> set[str]:
         found = self._ask(folder, names, download.FACTS).items()

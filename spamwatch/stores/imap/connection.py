@@ -14,7 +14,7 @@ from imaplib import IMAP4
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from spamwatch.config.accounts import Account
+from spamwatch.config.accounts import Account, Server
 from spamwatch.errors import SpamwatchError
 from spamwatch.stores.imap import login
 from spamwatch.stores.imap.answers import Data, quoted
@@ -24,6 +24,8 @@ type Command = Callable[[IMAP4], tuple[str, Any]]
 
 _THROTTLED = re.compile(r"(?i)throttl|backoff|\[LIMIT\]|too many (request|command)|rate limit|bandwidth")
 _BACKOFF = re.compile(r"(?i)backoff time: (\d+) milli")
+_UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)  # OpenSSL's codes for a chain that ends at no trusted certificate
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "UNKNOWN_PROTOCOL", "PACKET_LENGTH_TOO_LONG")
 _TRIES = 3
 _LONGEST_SLEEP = 10.0  # seconds; a longer wait is left to the caller
 _LEFT_OVER = ("FETCH", "SEARCH", "STATUS", "LIST", "COPYUID", "FLAGS", "RECENT")
@@ -56,11 +58,7 @@ class Connection:
             yield self._imap
         except (IMAP4.error, OSError, UnicodeError) as error:
             self.close()
-            if isinstance(error, ssl.SSLCertVerificationError):
-                raise SpamwatchError(f"{self._url}: its certificate is not valid: {error.verify_message}") from None
-            is_silent = "timed out" in str(error)
-            cause = f"no answer for {login.TIMEOUT:.0f} seconds" if is_silent else getattr(error, "strerror", "")
-            raise SpamwatchError(f"{self._url}: the connection failed: {cause or error}") from None
+            raise SpamwatchError(f"{self._url}: {_cause_of(error, self._account.server)}") from None
 
     def offers(self, capability: str) -> bool:
         with self._use() as imap:
@@ -132,6 +130,20 @@ class Connection:
         if imap:
             with suppress(OSError):
                 imap.shutdown()
+
+
+def _cause_of(error: Exception, server: Server) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        is_private = error.verify_code in _UNKNOWN_AUTHORITY
+        advice = "; if a private authority signed it, set SSL_CERT_FILE to that one's certificate" * is_private
+        return f"its certificate is not valid: {error.verify_message.rstrip('.')}{advice}"
+    if isinstance(error, ssl.SSLError) and error.reason in _NOT_TLS and server.tls:
+        return (
+            f"port {server.port} does not start with TLS; use the port for that, usually 993, or imap:// for STARTTLS"
+        )
+    is_silent = "timed out" in str(error)
+    cause = f"no answer for {login.TIMEOUT:.0f} seconds" if is_silent else getattr(error, "strerror", "") or error
+    return f"the connection failed: {cause}"
 
 
 def _ask(imap: IMAP4, command: Command) -> tuple[str, Data]:

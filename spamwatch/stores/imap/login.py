@@ -4,7 +4,6 @@ import ipaddress
 import json
 import re
 import socket
-import ssl
 import subprocess
 import time
 from collections.abc import Callable
@@ -13,7 +12,8 @@ from hashlib import sha256
 from imaplib import IMAP4, IMAP4_SSL
 from pathlib import Path
 
-from spamwatch.config.accounts import Account
+from spamwatch.config import passwords
+from spamwatch.config.accounts import Account, Server, tls_context
 from spamwatch.errors import LoginRefusedError, SpamwatchError
 from spamwatch.stores.store import ThrottledError
 
@@ -29,13 +29,14 @@ _REFUSED_PAUSE = 60, 3600  # the first, and the longest; servers lock an account
 
 def connect(account: Account, refusals: Path) -> IMAP4:
     """`refusals` is a file in which every process finds when the login was last refused."""
-    server, secret, context = account.server, _secret(account), ssl.create_default_context()
+    server, secret, context = account.server, _secret(account), tls_context()
     count = _wait_if_refused(account, secret, refusals)
     if server.tls:
         imap: IMAP4 = IMAP4_SSL(server.host, server.port, ssl_context=context, timeout=TIMEOUT)
     else:
-        imap = IMAP4(server.host, server.port, timeout=TIMEOUT)
+        imap = _greeted(server)
     try:
+        imap.socket().settimeout(TIMEOUT)
         imap.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if not server.tls and (not _is_loopback(server.host) or "LOGINDISABLED" in imap.capabilities):
             if "STARTTLS" not in imap.capabilities:
@@ -53,6 +54,15 @@ def connect(account: Account, refusals: Path) -> IMAP4:
     with suppress(OSError):
         refusals.unlink()
     return imap
+
+
+def _greeted(server: Server) -> IMAP4:
+    """On a port for TLS, each side would wait for the other to speak first."""
+    try:
+        return IMAP4(server.host, server.port, timeout=TIMEOUT / 3)
+    except TimeoutError:
+        advice = f"if port {server.port} is one for TLS, as 993 is, use imaps://"
+        raise SpamwatchError(f"{server.url}: no answer for {TIMEOUT / 3:.0f} seconds; {advice}") from None
 
 
 def _wait_if_refused(account: Account, secret: str, refusals: Path) -> int:
@@ -80,16 +90,19 @@ def _fingerprint(account: Account, secret: str) -> str:
 
 def _secret(account: Account) -> str:
     """Asked for at each login, so that a token is always fresh."""
+    if not account.command:
+        return account.password or passwords.kept(account)
     key = "token_command" if account.uses_token else "password_command"
     try:
-        done = subprocess.run(account.command, shell=True, stdout=subprocess.PIPE, timeout=_COMMAND_TIMEOUT)
+        done = subprocess.run(
+            account.command, shell=True, cwd=account.folder, stdout=subprocess.PIPE, timeout=_COMMAND_TIMEOUT
+        )
     except subprocess.TimeoutExpired:
         raise SpamwatchError(f"{key} did not finish in {_COMMAND_TIMEOUT:.0f} seconds") from None
     secret = done.stdout.decode("utf-8-sig", "replace").partition("\n")[0].removesuffix("\r")
     if done.returncode or not secret:
-        raise SpamwatchError(
-            f"{key} {f'failed with status {done.returncode}' if done.returncode else 'printed nothing'}"
-        )
+        outcome = f"failed with status {done.returncode}" if done.returncode else "printed nothing"
+        raise SpamwatchError(f"{key} {outcome}; it runs in {account.folder}")
     return secret
 
 
@@ -108,7 +121,8 @@ def _log_in(imap: IMAP4, account: Account, secret: str) -> None:
         if _WRONG.search(answer):
             break
     key = "token_command" if account.uses_token else "password_command"
-    raise LoginRefusedError(f"{url}: the login was refused ({answer}); check the user's name and {key}")
+    advice = f"check the user's name and {key}" if account.command else "give the password anew with `spamwatch login`"
+    raise LoginRefusedError(f"{url}: the login was refused ({answer})" + ("" if account.password else f"; {advice}"))
 
 
 def _ways(imap: IMAP4, account: Account, secret: str) -> list[Callable[[], object]]:
