@@ -23,6 +23,10 @@ class UnreadableError(SpamwatchError):
     """A message overran or killed its reader, and would again."""
 
 
+class UnknownIdError(SpamwatchError):
+    """No one message has this ID."""
+
+
 class LoginRefusedError(SpamwatchError):
     """Trying again soon would only get the account locked."""
 

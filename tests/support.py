@@ -7,7 +7,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import time
 from collections import Counter
 from email.message import EmailMessage
@@ -15,14 +14,15 @@ from itertools import count
 from pathlib import Path
 from zlib import crc32
 
+import commands
 import pytest
+from commands import COMMAND
 
 from spamwatch.config import settings as config
 from spamwatch.mailbox.inventory import find_mailboxes
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_mail"
-COMMAND = [sys.executable, "-m", "spamwatch"]
 
 _WORDS = {
     "ham": "agenda budget garden review minutes draft lunch train school report kitchen release patch choir library "
@@ -182,9 +182,7 @@ class Home:
 
     def run(self, *arguments, code=0, stdin=b""):
         """Run a command. `.out` and `.err` of the result are text, and `.stdout` is bytes."""
-        done = subprocess.run(
-            [*self.command, *map(str, arguments)], env=self.env, input=stdin, capture_output=True, timeout=90
-        )
+        done = commands.run(self.command, list(map(str, arguments)), self.env, stdin)
         done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
         assert done.returncode == code, done.out + done.err
         assert "Traceback" not in done.err

@@ -7,18 +7,20 @@ from typing import NamedTuple
 
 from spamwatch.bag import VIEWS
 from spamwatch.batch.scoring import Scored
-from spamwatch.errors import printable
+from spamwatch.errors import visible
 from spamwatch.labels import HAM, SPAM
 from spamwatch.ledger.models import Model
-from spamwatch.mail.folding import PADDING, UNSPACED, fold
+from spamwatch.mail.folding import UNSPACED, fold
 from spamwatch.mail.message import Message
 from spamwatch.mail.tokens import spell_out
 
 _MOST = (10, 5, 5)  # tokens of each view, on each side
 _HIGHLIGHTED = 20  # words
 _TELLS = 0.5
-_SHOWN = 50_000  # characters
-_WORD = re.compile(f"({UNSPACED.pattern}|(?:(?!{UNSPACED.pattern})[\\w'\u0300-\u036f\u0900-\u0dff])+|[!?%$])")
+_SHOWN = 300_000  # characters
+_WORD = re.compile(
+    f"({UNSPACED.pattern}|(?:(?!{UNSPACED.pattern})[\\w'\u0300-\u036f\u0900-\u0dff\xad\u200b-\u200d])+|[!?%$])"
+)
 
 
 class View(NamedTuple):
@@ -37,8 +39,12 @@ def evidence(scored: Scored, model: Model) -> list[View]:
     return views
 
 
-def highlighted(message: Message, scored: Scored, model: Model) -> list[tuple[str, str]]:
-    """The text in pieces, each with the label that it speaks for, if it is among the most telling words."""
+class Text(NamedTuple):
+    paragraphs: list[list[tuple[str, str]]]  # in pieces, each with the label that it speaks for, if it tells much
+    is_cut: bool
+
+
+def highlighted(message: Message, scored: Scored, model: Model) -> Text:
     strengths: dict[str, float] = defaultdict(float)
     for token, weight in _weighed(scored, model)[: scored.bag.sizes[0]]:
         if ":" not in token and "…" not in token and len(words := _WORD.findall(token)) <= 2:
@@ -46,10 +52,15 @@ def highlighted(message: Message, scored: Scored, model: Model) -> list[tuple[st
                 strengths[word] += weight / len(words)
     strongest = sorted(strengths.items(), key=lambda pair: -abs(pair[1]))[:_HIGHLIGHTED]
     sides = {word: SPAM if weight > 0 else HAM for word, weight in strongest if abs(weight) > _TELLS}
-    lines = (printable(" ".join(line.split())) for line in PADDING.sub("", message.text)[:_SHOWN].splitlines())
-    text = re.sub("\n\n+", "\n\n", "\n".join(lines))
-    pieces = [(piece, sides.get(fold(piece).strip().lower(), "")) for piece in _WORD.split(text) if piece]
-    return [("".join(piece for piece, _ in run), side) for side, run in groupby(pieces, key=lambda pair: pair[1])]
+    text = visible("\n".join(line.rstrip() for line in message.text.splitlines()))
+    if is_cut := len(text) > _SHOWN or message.contents.is_cut or bool(message.contents.limit):
+        text = re.sub(r"\s\S{0,100}\Z", "", text[:_SHOWN])  # not in mid-word
+    return Text([_in_pieces(paragraph, sides) for paragraph in re.split("\n\n+", text)], is_cut)
+
+
+def _in_pieces(text: str, sides: dict[str, str]) -> list[tuple[str, str]]:
+    runs = groupby(filter(None, _WORD.split(text)), key=lambda piece: sides.get(fold(piece).strip().lower(), ""))
+    return [("".join(pieces), side) for side, pieces in runs]
 
 
 def _weighed(scored: Scored, model: Model) -> list[tuple[str, float]]:

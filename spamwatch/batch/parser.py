@@ -19,13 +19,16 @@ lazy from spamwatch.mail.message import Message, parse
 
 SECONDS = 5.0  # for one message; no known one takes more than a second
 
+type _Job = tuple[bytes, bytes, bool]  # the arguments of `parse`
 
-def parse_safely(raw: bytes, start: bytes = b"") -> Message:
+
+def parse_safely(raw: bytes, start: bytes = b"", *, laid_out: bool = False) -> Message:
+    job = raw, start, laid_out
     if workers.is_worker():
-        return _parse_in_time(raw, start)
+        return _parse_in_time(job)
     with _lock:
         # The first helper may have been killed while it was idle.
-        answer = _ask_helper(raw, start) or _ask_helper(raw, start)
+        answer = _ask_helper(job) or _ask_helper(job)
     if isinstance(answer, Exception):
         raise answer
     if not answer:
@@ -40,12 +43,12 @@ def start_helper() -> _Helper:
     return _helper
 
 
-def _ask_helper(raw: bytes, start: bytes) -> Message | Exception | None:
+def _ask_helper(job: _Job) -> Message | Exception | None:
     """None if the helper has died, other than by its alarm."""
     global _helper
     helper = start_helper()
     try:
-        pickle.dump((raw, start), helper.stream)
+        pickle.dump(job, helper.stream)
         helper.stream.flush()
         answer: Message | Exception = pickle.load(helper.stream)
         return answer
@@ -94,19 +97,19 @@ def _serve() -> None:
 
 
 def _answer(stream: BufferedRWPair) -> None:
-    raw, start = pickle.load(stream)
+    job = pickle.load(stream)
     try:
-        answer: Message | Exception = _parse_in_time(raw, start)
+        answer: Message | Exception = _parse_in_time(job)
     except Exception as error:
         answer = error
     pickle.dump(answer, stream)
     stream.flush()
 
 
-def _parse_in_time(raw: bytes, start: bytes) -> Message:
+def _parse_in_time(job: _Job) -> Message:
     signal.setitimer(signal.ITIMER_REAL, SECONDS)
     try:
-        message = parse(raw, start)
+        message = parse(*job)
         for contents in (message.contents, *([message.enclosed.contents] if message.enclosed else ())):
             if contents.pdfs:
                 contents.add_pdf_text(pdf.text_of(contents.pdfs))

@@ -38,7 +38,7 @@ def history(
         events = iter([e for e in past.misplaced(mailbox) if e.time >= start and verdict in (None, e.label)])
     else:
         events = mailbox.ledger.history.verdicts([verdict] if verdict else [HAM, UNSURE, SPAM], start)
-    lines = list(past.lines(mailbox, islice(events, limit), 500))
+    lines = past.lines(mailbox, islice(events, limit))
     for line in lines:
         event = line.event
         if as_json:
@@ -85,12 +85,12 @@ def mark(label: Label, messages: tuple[str, ...], wanted: str | None) -> None:
         except (OSError, SpamwatchError) as error:
             options.complain(describe(error))
     failed = len(wishes) < len(messages)
-    for wish, is_here, moves, *_ in corrections.correct(Tracker(box), wishes):
+    for wish, earlier, moved_to in corrections.correct(Tracker(box), wishes):
         if wish.cause:
             options.complain(f"{wish.name}: neither moved nor learnt yet, and `run` will try again: {wish.cause}")
             failed |= wish.digest in {given.digest for given in wishes}
-        elif is_here:
-            say(f"{wish.name}: {wish.label}" + (f", moved to {moves[0][1].title}" if moves else ""))
+        elif earlier.places:
+            say(f"{wish.name}: {wish.label}" + (f", moved to {moved_to.title}" if moved_to else ""))
         else:
             say(f"{wish.name}: {wish.label}; no folder of the mailbox holds it, so nothing moved")
     refresh_model(box)
@@ -103,7 +103,7 @@ def mark(label: Label, messages: tuple[str, ...], wanted: str | None) -> None:
 @config_option
 def review(port: int, wanted: str | None) -> None:
     """Serve a page on loopback for checking and correcting verdicts."""
-    serve(options.load_config(), wanted, port, lambda link: say(f"Open {link}", "Ctrl-C stops."))
+    serve(options.config_path(), wanted, port, lambda link: say(f"Open {link}", "Ctrl-C stops."))
 
 
 @click.command()

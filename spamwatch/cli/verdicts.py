@@ -91,7 +91,7 @@ def classify(paths: tuple[str, ...], as_json: bool, wanted: str | None) -> None:
 def explain(path: str, as_json: bool, wanted: str | None) -> None:
     """Show a message's verdict, its reason and the words behind it."""
     mailbox = options.one_mailbox(wanted, writable=is_id(path), needs_config=False)  # it may have moved
-    message, (verdict, score, reason, *_), cut, scored, views, learnt, untaught = explanation.explain(mailbox, path)
+    message, (verdict, score, reason, *_), cut, scored, views, learnt, untaught, _ = explanation.explain(mailbox, path)
     if as_json:
         tokens: dict[str, object] = {"views": {view.name: view.share for view in views}}
         tokens["passage"] = scored.passage or None

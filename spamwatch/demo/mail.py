@@ -46,7 +46,7 @@ def run_demo(folder: Path | None, say: Callable[..., None], *, once: bool) -> No
         if not once:
             say(f"Drop mail into {settings.inbox}, or move a message between ham/ and spam/ to correct it.")
             say(f"To see why: spamwatch --config {shlex.quote(str(settings.path))} explain FILE")
-            serve(settings, None, 0, lambda link: say(f"Or check and correct them at {link}", "Ctrl-C stops.", ""))
+            serve(settings.path, None, 0, lambda link: say(f"Or check and correct them at {link}", "Ctrl-C stops.", ""))
 
 
 def _set_up(folder: Path, say: Callable[..., None]) -> config.Config:

@@ -40,20 +40,35 @@ class History:
 
     def _select(self, condition: str, *values: object) -> list[Event]:
         rows = self._tables.run(f"SELECT {', '.join(Event._fields)} FROM history WHERE :mine AND {condition}", values)
-        return [Event(*row)._replace(name=os.fsdecode(row[3])) for row in rows]
+        return [Event(time, kind, digest, os.fsdecode(name), *rest) for time, kind, digest, name, *rest in rows]
 
     def verdicts(
         self, kinds: Sequence[str], since: float, *, near: float | None = None, unlabelled: bool = False
     ) -> Iterator[Event]:
-        """Newest first, or those whose score is nearest first. They are fetched in growing pages, as they are taken."""
-        condition = f"kind = 'verdict' AND digest != ? AND time >= ? AND label IN ({','.join('?' * len(kinds))})"
+        """Newest first, or those whose score is nearest first."""
+        condition = f"kind = 'verdict' AND label IN ({','.join('?' * len(kinds))})"
         if unlabelled:
             condition += " AND (SELECT act FROM messages WHERE :mine AND digest = history.digest) = 'verdict'"
-        condition += f" ORDER BY {'' if near is None else f'abs(score - {near!r}), '}id DESC LIMIT ? OFFSET ?"
+        return self._in_pages(since, near, condition, *kinds)
+
+    def corrections(self, since: float) -> Iterator[Event]:
+        return self._in_pages(since, None, "kind = 'correction'")
+
+    def of_every_message(self, since: float, *, near: float | None = None) -> Iterator[Event]:
+        """The verdicts, and the corrections of mail that had none in that time."""
+        judged = "SELECT digest FROM history WHERE :mine AND kind = 'verdict' AND time >= ?"
+        return self._in_pages(since, near, f"(kind = 'verdict' OR digest NOT IN ({judged}))", since)
+
+    def _in_pages(self, since: float, near: float | None, condition: str, *values: object) -> Iterator[Event]:
+        """The pages grow, and are fetched as they are taken."""
+        order = "id DESC" if near is None else f"abs(coalesce(score, 0) - {near!r}), id DESC"
+        condition = f"digest != ? AND time >= ? AND {condition} ORDER BY {order} LIMIT ? OFFSET ?"
         start, size = 0, 100
-        while events := self._select(condition, b"", since, *kinds, size, start):
+        while events := self._select(condition, b"", since, *values, size, start):
             yield from events
-            start, size = start + size, 4 * size
+            if len(events) < size:
+                break
+            start, size = start + size, 32 * size
 
     def last_verdict(self, digest: bytes) -> Event | None:
         return next(iter(self._select("kind = 'verdict' AND digest = ? ORDER BY id DESC LIMIT 1", digest)), None)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from spamwatch.errors import SpamwatchError
+from spamwatch.errors import UnknownIdError
 from spamwatch.labels import HAM, LABELS, SPAM
 from spamwatch.ledger.tables import Facts, Tables
 from spamwatch.mail import TOKENIZER
@@ -67,7 +67,7 @@ class Labels:
         start, statement = bytes.fromhex(text), "SELECT digest FROM messages WHERE :mine AND digest BETWEEN ? AND ?"
         if len(rows := self._tables.run(statement, [start, start + b"\xff" * 16])) != 1:
             have = "several messages have" if rows else "no message has"
-            raise SpamwatchError(f"{text}: {have} this ID; see `spamwatch history`")
+            raise UnknownIdError(f"{text}: {have} this ID; see `spamwatch history`")
         return bytes(rows[0][0])
 
     def write(self, entries: Sequence[tuple[Entry, bytes]], tokenizer: int = TOKENIZER) -> None:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from spamwatch.mail import css
 from spamwatch.mail.css import Hiding, Sheet
+lazy from spamwatch.mail import layout
 
 _ATTRIBUTES = r"""(?:[^>=]*+=\s*+(?:"[^"]*+"?|'[^']*+'?|[^\s>]*+))*+[^>]*+"""
 _MARKUP = re.compile(
@@ -45,7 +46,8 @@ class Page(NamedTuple):
     marks: int  # tags and entities; more than were allowed, if the page was cut short
 
 
-def read_html(markup: str, max_marks: int) -> Page:
+def read_html(markup: str, max_marks: int, *, laid_out: bool = False) -> Page:
+    """Text that is `laid_out` is for a person: it has its lines, where its links go, and its pictures' words."""
     if (marks := markup.count("<") + markup.count("&")) > max_marks:
         markup = markup[: len(markup) - len(re.split("[<&]", markup, maxsplit=max_marks + 1)[-1])][:-1]
     pieces = _MARKUP.split(markup.replace("\0", ""))
@@ -55,6 +57,10 @@ def read_html(markup: str, max_marks: int) -> Page:
     gaps = {name: " " * (name.lstrip("/") in _BREAKS_WORDS) for name in lower.values()}
     # Each tag gives a gap or none, and the text that follows it.
     texts = list(map(str.__add__, map(gaps.__getitem__, names), pieces[6::6]))
+    if laid_out:
+        pieces[0], *texts = layout.texts(
+            pieces[0], zip(names, map(_named, attributes), pieces[6::6], strict=True), _BLOCKS
+        )
 
     raw = [row for row in zip(pieces[1::6], pieces[2::6], pieces[3::6], strict=True) if row[0]]
     sheets = "}".join(text for name, given, text in raw if name.lower() == "style" and "media" not in given.lower())
@@ -63,7 +69,12 @@ def read_html(markup: str, max_marks: int) -> Page:
         hidden += [" ", *texts[start:end]]
         texts[start:end] = [""] * (end - start)
     tags = [name[:31] for name in dict.fromkeys(chain(lower.values(), (row[0] for row in raw))) if name[:1].isalpha()]
-    return Page(_unescaped(pieces[0] + "".join(texts)), _unescaped("".join(hidden)), tags, marks)
+    text = _unescaped(pieces[0] + "".join(texts))
+    return Page(layout.tidied(text) if laid_out else text, _unescaped("".join(hidden)), tags, marks)
+
+
+def _named(attributes: str | None) -> dict[str, str]:
+    return {name.lower(): "".join(values) for name, *values in reversed(_ATTRIBUTE.findall(attributes or ""))}
 
 
 def _hidden_runs(names: list[str], attributes: list[str | None], sheets: str) -> list[tuple[int, int]]:
@@ -85,7 +96,7 @@ def _hidden_runs(names: list[str], attributes: list[str | None], sheets: str) ->
 
 
 def _hiding(attributes: str, sheet: Sheet) -> Hiding:
-    given = {name: "".join(values) for name, *values in reversed(_ATTRIBUTE.findall(attributes))}
+    given = _named(attributes)
     names = ["#" + given.get("id", ""), *("." + name for name in given.get("class", "").split())]
     if not sheet.in_doubt.isdisjoint(names):
         return Hiding.NONE

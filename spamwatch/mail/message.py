@@ -46,9 +46,9 @@ class Message(NamedTuple):
         return "\n".join(self.contents.texts).strip()
 
 
-def parse(raw: bytes, start: bytes = b"") -> Message:
+def parse(raw: bytes, start: bytes = b"", laid_out: bool = False) -> Message:
     """If `raw` lacks the parts that nobody reads, `start` is how the whole message starts."""
-    message = _parse(raw, 0)
+    message = _parse(raw, 0, laid_out)
     if not start:
         return message
     whole = _parse(start, _MAX_WRAPPERS)
@@ -56,7 +56,7 @@ def parse(raw: bytes, start: bytes = b"") -> Message:
     return message._replace(identity=identity, size=whole.size)
 
 
-def _parse(raw: bytes, wrappers: int) -> Message:
+def _parse(raw: bytes, wrappers: int, laid_out: bool = False) -> Message:
     is_utf16 = raw.startswith(UTF16_MARKS)
     limit = _MAX_UTF16 if is_utf16 else MAX_SIZE
     too_large = len(raw) > limit
@@ -66,7 +66,7 @@ def _parse(raw: bytes, wrappers: int) -> Message:
     raw = raw.removeprefix(b"\xef\xbb\xbf")
     if b"\r" in raw:
         raw = raw.translate(None, b"\r") if b"\n" in raw else raw.replace(b"\r", b"\n")
-    contents = Contents(raw, saved_charset)
+    contents = Contents(raw, saved_charset, laid_out=laid_out)
     if too_large:
         contents.limit = f"larger than {limit >> 20} MB"
     named = contents.named

@@ -54,7 +54,7 @@ class _Part(NamedTuple):
 class Contents:
     """Everything readable in one message, whose lines end in LF."""
 
-    def __init__(self, raw: bytes, saved_charset: str = "") -> None:
+    def __init__(self, raw: bytes, saved_charset: str = "", *, laid_out: bool = False) -> None:
         self.texts: list[str] = []
         self.prose: list[str] = []  # those of the texts that are the sender's own words
         self.hidden = ""  # the start of the text that is kept from the reader
@@ -68,7 +68,8 @@ class Contents:
         self.attached = b""  # the first message that is attached to this one
         self.charset = ""  # of the first text part that has one
         self.limit = ""  # the limit that cut the reading short
-        self._saved_charset = saved_charset
+        self.is_cut = False  # a text was longer than is kept, which is no limit worth reporting
+        self._saved_charset, self._laid_out = saved_charset, laid_out
         self._is_quoting = False  # in an attached message
         self._left = {
             "parts": MAX_PARTS,
@@ -191,19 +192,20 @@ class Contents:
         if is_html:
             text = self._read_html(text)
         self.texts.append(text[:MAX_TEXT])
+        self.is_cut |= len(text) > MAX_TEXT or part.end - part.start > most
         # A page that is attached is how phishing gets past filters, but an attached text is only filler.
         if not self._is_quoting and (is_html or not (kind.filename and self.prose)) and text and not text.isspace():
             self.prose.append(self.texts[-1])
 
     def _read_html(self, markup: str) -> str:
-        page = read_html(markup, self._left["HTML tags"])
+        page = read_html(markup, self._left["HTML tags"], laid_out=self._laid_out)
         self._take("HTML tags", page.marks)
         if not self._is_quoting:
             self.tags += page.tags
             self.tag_count += markup.count("<")
             self.hidden_words += _words(page.hidden)
             self.hidden = (self.hidden + page.hidden)[:_MAX_HIDDEN]
-        return page.text if len(page.text) <= MAX_TEXT else _SPACES.sub(" ", page.text)
+        return page.text if len(page.text) <= MAX_TEXT or self._laid_out else _SPACES.sub(" ", page.text)
 
 
 def _words(text: str) -> int:

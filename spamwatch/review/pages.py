@@ -1,62 +1,81 @@
-"""The page's views, and its two actions."""
+"""The page's views and actions. Each is a job for the mailbox's worker.
+
+A view on disk is waited for. One that needs a server, or a long search, is drawn as far as it goes, with the status
+202, and the page's script asks until the rest is there.
+"""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
-from itertools import count, islice
+from collections.abc import Callable
+from concurrent import futures
 from math import inf
 from typing import Any
 
 from flask import Flask, Response, abort, g, redirect, render_template, request, url_for
 from werkzeug.wrappers import Response as Reply
 
-from spamwatch.batch.evidence import highlighted
-from spamwatch.errors import SpamwatchError, describe, printable
-from spamwatch.labels import HAM, SPAM, UNSURE, Label
+from spamwatch.errors import SpamwatchError, UnknownIdError, describe, visible
+from spamwatch.labels import HAM, SPAM, Label
 from spamwatch.ledger.history import Event
 from spamwatch.mail.identity import is_id
-from spamwatch.mailbox.file import corrections
-from spamwatch.mailbox.file.verdicts import cut_of
-from spamwatch.mailbox.follow.tracker import Tracker
-from spamwatch.mailbox.mailbox import Mailbox
+from spamwatch.mailbox.mailbox import OpenMailbox
 from spamwatch.mailbox.report import history
 from spamwatch.mailbox.report.explanation import explain
-from spamwatch.mailbox.report.status import faults_in, status_of
+from spamwatch.mailbox.report.lists import Page, Query, page_of
+from spamwatch.mailbox.report.status import faults_in, status_of, waiting_corrections
 from spamwatch.review.chart import chart
+from spamwatch.review.mailboxes import DAYS, Mailboxes, Pending, Visited
+from spamwatch.review.worker import Job
+from spamwatch.stores.discovery import is_pattern
 
-LISTS = {"check": "To check", "junked": "Junked", "unsure": "Unsure", "misplaced": "Misplaced", "all": "All"}
-DAYS = {1: "Last day", 7: "Last week", 30: "Last month"}
-
-_VERDICTS = {"check": [UNSURE, SPAM], "junked": [SPAM], "unsure": [UNSURE], "all": [HAM, UNSURE, SPAM]}
-_PAGE = 50
-_KEPT_ARGUMENTS = ("box", "list", "days", "order", "q", "page")
-_FRESH = 20.0  # seconds for which a status, or an idle connection to a server, is used again
+LISTS = {
+    "check": "To check",
+    "junked": "Junked",
+    "unsure": "Unsure",
+    "misplaced": "Misplaced",
+    "corrected": "Corrected",
+    "all": "All",
+}
+_KEPT_ARGUMENTS = ("list", "days", "order", "q", "page")
+_DRAW_AFTER = 0.35  # seconds
+_ACT_PATIENCE = 3.0  # seconds that an action waits for a server, before the page says that it does
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
-    "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
 
+type Values = dict[str, Any]
+type View = Callable[[OpenMailbox, SpamwatchError | None, Values], Values]  # it may put what it has so far in the last
 
-def make_app(mailboxes: Sequence[Mailbox], on_marked: Callable[[str], None]) -> Flask:
-    app, pages = Flask(__name__), _Pages(mailboxes, on_marked)
-    app.add_url_rule("/", "lines", pages.lines)
-    app.add_url_rule("/message/<message>", "message", pages.message)
-    app.add_url_rule("/overview", "overview", pages.overview)
-    app.add_url_rule("/mark", "mark", pages.mark, methods=["POST"])
-    app.add_url_rule("/undo", "undo", pages.undo, methods=["POST"])
-    app.before_request(pages.choose_mailbox)
+
+def make_app(mailboxes: Mailboxes) -> Flask:
+    app = Flask(__name__)
+    app.add_url_rule("/", "lines", _lines)
+    app.add_url_rule("/message/<message>", "message", _message)
+    app.add_url_rule("/overview", "overview", _overview)
+    app.add_url_rule("/mark", "mark", _mark, methods=["POST"])
+    app.add_url_rule("/sender/<message>", "sender", _sender, methods=["POST"])
+    app.add_url_rule("/undo", "undo", _undo, methods=["POST"])
+    app.before_request(lambda: _choose_mailbox(mailboxes))
     app.after_request(_with_headers)
     for kind in (OSError, SpamwatchError):
         app.register_error_handler(kind, lambda error: (render_template("page.html", faults=[describe(error)]), 500))
-    app.jinja_env.globals |= {"LISTS": LISTS, "DAYS": DAYS, "boxes": [box.name for box in mailboxes], "link": _link}
+    app.jinja_env.globals |= {"LISTS": LISTS, "DAYS": DAYS, "mailboxes": mailboxes, "link": _link}
     app.jinja_env.filters |= {
-        "printable": printable,
+        "visible": visible,
         "when": lambda when: time.strftime("%-d %b %H:%M", time.localtime(when)),
     }
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     return app
+
+
+def _choose_mailbox(mailboxes: Mailboxes) -> None:
+    if request.endpoint not in ("static", None):
+        mailboxes.refresh()
+        g.box = request.args.get("box") or next(iter(mailboxes.found), "")
+        g.visited = mailboxes.visit(g.box)
 
 
 def _with_headers(response: Response) -> Response:
@@ -66,121 +85,119 @@ def _with_headers(response: Response) -> Response:
 
 def _link(endpoint: str, **changes: Any) -> str:
     """A link that keeps the mailbox, the list and its filters. None drops one."""
-    kept: dict[str, Any] = {name: request.args.get(name) or None for name in _KEPT_ARGUMENTS}
-    return url_for(endpoint, **kept | changes)
+    kept: Values = {name: request.args.get(name) or None for name in _KEPT_ARGUMENTS}
+    return url_for(endpoint, **kept | {"box": g.box} | changes)
 
 
-def _days() -> int:
-    return days if (days := request.args.get("days", 7, int)) in DAYS else 7
+def _show(template: str, view: View, *, is_long: bool = False, **values: Any) -> tuple[str, int]:
+    visited: Visited = g.visited
+    if not (pending := visited.pending.get(request.url)) or pending.is_stale:
+        pending = _start(visited, view)
+        visited.pending = {url: one for url, one in visited.pending.items() if not one.is_stale} | {
+            request.url: pending
+        }
+    is_remote = visited.worker.mailbox.store.is_remote
+    if not pending.is_ready(_DRAW_AFTER if is_remote or is_long else None):
+        return render_template(template, is_waiting=True, is_remote=is_remote, **values | pending.so_far), 202
+    if request.method == "HEAD":  # the script, which now loads the page
+        return "", 200
+    visited.pending.pop(request.url, None)
+    return render_template(template, **values | pending.answer.result()), 200
 
 
-class _Pages:
-    def __init__(self, mailboxes: Sequence[Mailbox], on_marked: Callable[[str], None]) -> None:
-        self._mailboxes, self._on_marked = {printable(mailbox.name): mailbox for mailbox in mailboxes}, on_marked
-        self._mailbox, self._last_used = mailboxes[0].open(), 0.0
-        self._status: tuple[float, dict[str, Any]] = 0, {}
-        self._done: dict[int, tuple[Mailbox, Label, list[corrections.Corrected], list[str]]] = {}  # with what failed
-        self._numbers = count(1)
-        self._not_undone: list[str] = []  # until it is shown
+def _start(visited: Visited, view: View) -> Pending:
+    pending, steps = Pending(), visited.steps
 
-    def choose_mailbox(self) -> None:
-        if request.endpoint == "static":
-            return
-        g.box = request.args.get("box") or next(iter(self._mailboxes))
-        mailbox = self._mailboxes.get(g.box) or abort(404)
-        is_stale = time.monotonic() > self._last_used + _FRESH or self._mailbox.ledger_was_replaced()
-        if mailbox is not self._mailbox.mailbox or is_stale:
-            self._mailbox.close()
-            self._mailbox, self._status = mailbox.open(), (0, {})
-        self._last_used = time.monotonic()
+    def job(box: OpenMailbox, outage: SpamwatchError | None) -> Values:
+        values = view(box, outage, pending.so_far)
+        status = {"error": describe(outage)} if outage else status_of(box)
+        waiting = {wish["id"]: wish for wish in waiting_corrections(box)}
+        last = {"outcome": steps.outcome(box), "step": steps.last, "restored": steps.restored}
+        return values | last | {"status": status, "faults": faults_in(status), "waiting": waiting}
 
-    def _render(self, template: str, **values: Any) -> str:
-        if time.monotonic() > self._status[0] + _FRESH or template == "overview.html" or not self._status[1]:
-            self._status = time.monotonic(), status_of(self._mailbox)
-        status, done = self._status[1], self._done.get(request.args.get("done", 0, int))
-        faults = faults_in(status) + (done[3] if done else []) + self._not_undone
-        self._not_undone = []
-        return render_template(template, status=status, faults=faults, done=done, days=_days(), **values)
+    pending.answer = visited.worker.submit(job)
+    pending.answer.add_done_callback(lambda _: setattr(pending, "finished", time.monotonic()))
+    return pending
 
-    def lines(self) -> str:
-        mailbox, arguments = self._mailbox, request.args
-        shown = name if (name := arguments.get("list", "")) in LISTS else "check"
-        order = arguments.get("order") or ("newest" if shown == "all" else "closest")
-        cut = cut_of(mailbox.model(), mailbox.config)
-        events: Iterable[Event] = (
-            history.misplaced(mailbox)
-            if shown == "misplaced"
-            else mailbox.ledger.history.verdicts(
-                _VERDICTS[shown],
-                history.since(_days()),
-                near=cut if order == "closest" and cut < inf else None,
-                unlabelled=shown == "check",
-            )
-        )
-        start = _PAGE * min(max(0, arguments.get("page", 0, int)), 10**6)
-        if words := arguments.get("q", "").casefold().split():
-            found = history.lines(mailbox, events, 500)
-            matches = (
-                line for line in found if all(word in f"{line.sender} {line.subject}".casefold() for word in words)
-            )
-            lines = list(islice(matches, start, start + _PAGE + 1))
-        else:
-            lines = list(history.lines(mailbox, islice(events, start, start + _PAGE + 1), _PAGE + 1))
-        at = min(arguments.get("at", -1, int), len(lines[:_PAGE]) - 1)
-        return self._render(
-            "lines.html",
-            shown=shown,
-            order=order,
-            lines=lines[:_PAGE],
-            more=len(lines) > _PAGE,
-            page=start // _PAGE,
-            at=at,
-        )
 
-    def message(self, message: str) -> str:
-        mailbox = self._mailbox
+def _lines() -> tuple[str, int]:
+    arguments, heads = request.args, g.visited.worker.heads
+    name = name if (name := arguments.get("list", "")) in LISTS else "check"
+    days = days if (days := arguments.get("days", 7, int)) in DAYS else 7
+    order = arguments.get("order") or ("newest" if name == "all" else "closest")
+    query = Query(name, days, order == "closest", arguments.get("q", ""), max(0, arguments.get("page", 0, int)))
+
+    def view(box: OpenMailbox, outage: SpamwatchError | None, so_far: Values) -> Values:
+        return {"page": page_of(box, query, heads, lambda page: so_far.update(page=page), offline=bool(outage))}
+
+    return _show("lines.html", view, is_long=bool(query.words), query=query, page=Page([], 0, False))
+
+
+def _message(message: str) -> tuple[str, int]:
+    def view(box: OpenMailbox, outage: SpamwatchError | None, _: Values) -> Values:
         try:
-            digest = mailbox.ledger.labels.with_id(message) or abort(404)
-        except SpamwatchError as error:
+            digest = box.ledger.labels.with_id(message) or abort(404)
+        except UnknownIdError as error:
             abort(404, describe(error))
-        then = mailbox.ledger.history.last_verdict(digest)
-        [line] = history.lines(mailbox, [then or Event(0, "verdict", digest, "", "")])
-        explanation = explain(mailbox, line.id) if line.folder else None
-        text = explanation and highlighted(explanation.message, explanation.scored, mailbox.model())
-        return self._render(
-            "message.html", line=line, explanation=explanation, text=text, has_cut=explanation and explanation.cut < inf
-        )
+        then = box.ledger.history.last_verdict(digest) or Event(0, "verdict", digest, "", "")
+        [line] = history.lines(box, [then], heads, offline=bool(outage))
+        explanation = explain(box, line.id, with_text=True) if line.folder and not outage else None
+        return {
+            "line": line,
+            "explanation": explanation,
+            "has_cut": explanation and explanation.cut < inf,
+            "is_shared": len(box.site.names) > 1 or is_pattern(box.config.maildir),
+        }
 
-    def overview(self) -> str:
-        return self._render("overview.html", chart=chart(self._mailbox.ledger.history, max(DAYS)))
+    heads = g.visited.worker.heads
+    return _show("message.html", view)
 
-    def mark(self) -> Reply:
-        """The button's value is a label and, if it belongs to one message, its ID."""
-        word, _, one = request.form.get("as", "").partition(" ")
-        label: Label = HAM if word == HAM else SPAM if word == SPAM else abort(400)
-        box, wishes, errors = self._mailbox, [], []
-        for message in [one] if one else request.form.getlist("id"):
-            try:
-                wishes.append(corrections.wish_for(box, label, message if is_id(message) else abort(400)))
-            except (OSError, SpamwatchError) as error:
-                errors.append(describe(error))
-        given = {wish.digest for wish in wishes}
-        results = [result for result in corrections.correct(Tracker(box), wishes) if result.wish.digest in given]
-        marked, self._status = [result for result in results if not result.wish.cause], (0, {})
-        self._done[number := next(self._numbers)] = box.mailbox, label, marked, errors
-        self._on_marked(self._mailbox.name)
-        return redirect(_link("lines", done=number, at=request.args.get("at")), 303)
 
-    def undo(self) -> Reply:
-        number = request.form.get("done", 0, int)
-        if number in self._done and self._done[number][0] is self._mailbox.mailbox:
-            for marked in self._done.pop(number)[2]:
-                try:
-                    corrections.undo(Tracker(self._mailbox), marked)
-                except (OSError, SpamwatchError) as error:
-                    self._not_undone.append(f"Not undone: {describe(error)}")
-            self._on_marked(self._mailbox.name)
-        earlier = [
-            other for other, (mailbox, *_) in self._done.items() if mailbox is self._mailbox.mailbox and other < number
-        ]
-        return redirect(_link("lines", done=max(earlier, default=None), undone=None if self._not_undone else 1), 303)
+def _overview() -> tuple[str, int]:
+    return _show("overview.html", lambda box, *_: {"chart": chart(box.ledger.history, max(DAYS))})
+
+
+def _act(failure: str, act: Job[None], **target: Any) -> Reply:
+    """Do it, and go to the list or, given a `message`, to that."""
+    visited: Visited = g.visited
+
+    def job(box: OpenMailbox, outage: SpamwatchError | None) -> None:
+        visited.steps.restored = []
+        act(box, outage)
+        visited.worker.retrain_soon()
+
+    def note_failure(done: futures.Future[None]) -> None:
+        if error := done.exception():
+            visited.steps.fail(failure, error)
+
+    visited.pending = {}
+    (done := visited.worker.submit(job)).add_done_callback(note_failure)
+    futures.wait([done], _ACT_PATIENCE if visited.worker.mailbox.store.is_remote else None)
+    at = request.args.get("at") or request.form.get("at") or None
+    return redirect(_link("message" if target.get("message") else "lines", at=at, done=1, **target), 303)
+
+
+def _mark() -> Reply:
+    """The button's value is a label and, if it belongs to one message, its ID."""
+    word, _, one = request.form.get("as", "").partition(" ")
+    label: Label = HAM if word == HAM else SPAM if word == SPAM else abort(400)
+    ids, steps = [one] if one else request.form.getlist("id"), g.visited.steps
+    if not all(map(is_id, ids)):
+        abort(400)
+    return _act("Nothing was marked", lambda box, outage: steps.mark(box, outage, label, ids))
+
+
+def _sender(message: str) -> Reply:
+    if (name := request.form.get("list")) not in ("allow", "block") or not is_id(message):
+        abort(400)
+    steps = g.visited.steps
+    return _act("The list is unchanged", lambda box, _: steps.put_on_list(box, name, message), message=message)
+
+
+def _undo() -> Reply:
+    number, steps = request.form.get("step", 0, int), g.visited.steps
+    return _act(
+        "Not undone yet, so try again",
+        lambda box, outage: steps.undo_last(box, outage, number),
+        message=request.args.get("message"),
+    )

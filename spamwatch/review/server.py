@@ -6,52 +6,29 @@ The secret is in the path. A cookie would be sent to every other port of this ma
 import logging
 import secrets
 import signal
-import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from pathlib import Path
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import waitress
 
-from spamwatch.config.settings import Config
-from spamwatch.errors import SpamwatchError, describe
-from spamwatch.log import log
-from spamwatch.mailbox.inventory import find_mailboxes, why_no_mailbox
-from spamwatch.mailbox.retrain import refresh_model
+from spamwatch.errors import SpamwatchError
+from spamwatch.review.mailboxes import Mailboxes
 from spamwatch.review.pages import make_app
 
-_RETRAIN_AFTER = 3.0  # seconds without another mark
 
-
-def serve(config: Config, wanted: str | None, port: int, announce: Callable[[str], None]) -> None:
+def serve(config: Path, wanted: str | None, port: int, announce: Callable[[str], None]) -> None:
     """Until Ctrl-C or SIGTERM."""
-    if not (mailboxes := find_mailboxes(config, wanted)):
-        raise SpamwatchError(why_no_mailbox(config))
-    timers: dict[str, threading.Timer] = {}
-
-    def retrain(name: str) -> None:
-        try:
-            [mailbox] = find_mailboxes(config, name)
-            with mailbox.open() as box:
-                refresh_model(box)
-        except (OSError, SpamwatchError) as error:
-            log(f"cannot retrain: {describe(error)}", mailbox=name)
-
-    def retrain_soon(name: str) -> None:
-        if name in timers:
-            timers[name].cancel()
-        timers[name] = threading.Timer(_RETRAIN_AFTER, retrain, [name])
-        timers[name].daemon = False  # so that it still runs if we are stopped
-        timers[name].start()
-
+    mailboxes = Mailboxes(config, wanted)
     secret = secrets.token_urlsafe(24)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    try:  # with one thread, since a ledger belongs to the one that opened it
+    try:
         server = waitress.create_server(
-            _behind(secret, make_app(mailboxes, retrain_soon)),
+            _behind(secret, make_app(mailboxes)),
             host="127.0.0.1",
             port=port,
-            threads=1,
+            threads=8,
             max_request_body_size=1 << 20,
         )
     except OSError as error:
@@ -60,6 +37,8 @@ def serve(config: Config, wanted: str | None, port: int, announce: Callable[[str
     with suppress(KeyboardInterrupt):
         announce(f"http://127.0.0.1:{server.effective_port}/{secret}/")
         server.run()
+    for visited in mailboxes.visited.values():
+        visited.worker.retrain_if_needed()
 
 
 def _behind(secret: str, app: WSGIApplication) -> WSGIApplication:

@@ -144,6 +144,13 @@ def taken_back(old: Entry) -> Entry | None:
     return old._replace(label=old.first_label, act=old.prior) if is_a_guess else None
 
 
+def is_only_marked_since(earlier: Entry | None, now: Entry | None, label: Label) -> bool:
+    """Whether nothing but a mark with this label lies between two entries, so that it can be undone."""
+    if not now or (now.act, now.label) == (Act.MARKED, label):
+        return True
+    return earlier is not None and (now.act, now.label) == (earlier.act, earlier.label)
+
+
 def outranks(there: Entry, coming: Entry) -> bool:
     """Where two ledgers merge, whether an entry stands. Their clocks say nothing, so the plainer act wins."""
     if there.act in (Act.VERDICT, Act.WITHDRAWN):

@@ -78,6 +78,9 @@ class Store:
     def close(self) -> None:
         """Let go of what comes back by itself when it is needed."""
 
+    def connect(self) -> None:
+        """Make sure that a server can be reached, though it may have dropped an idle connection."""
+
     def forget_refused_login(self) -> None:
         """Let a password that was refused be tried again at once."""
 

@@ -1,13 +1,9 @@
 """`history`, `mark` and `explain`, on every store."""
 
-import shutil
-
 import pytest
 import worlds
 from imap_server import ImapServer
 from support import deliver, letter, link, mail_in, make_maildir, move
-
-from spamwatch.review.pages import make_app
 
 
 @pytest.fixture(params=["plain", "maildir", "imap"])
@@ -102,21 +98,3 @@ def test_an_empty_file_and_a_mistyped_address_are_named(home, tmp_path):
     (tmp_path / "e").touch()
     assert "e: empty" in home.run("mark", "spam", tmp_path / "e", code=1).err
     assert "--imap must be like" in home.run("init", tmp_path / "new", "--imap", "imaps:/ann@localhost", code=1).err
-
-
-def test_undo_spares_a_later_correction_and_outlives_a_folder(maildir_home, maildir):
-    mail = [deliver(maildir, letter("ham")) for _ in range(3)]
-    raws = [path.read_bytes() for path in mail]
-    maildir_home.run("run", "--once")
-    move(mail[0], archive := make_maildir(maildir / ".Archive"))
-    page = make_app([maildir_home.mailbox().mailbox], lambda name: None).test_client()
-    page.post("/mark", data={"as": "spam", "id": [line["id"] for line in maildir_home.json("history")]})
-    shutil.rmtree(archive)
-    move(next(path for path in mail_in(maildir / ".Junk") if path.read_bytes() == raws[1]), maildir)
-    maildir_home.run("run", "--once")
-
-    said = page.post("/undo", data={"done": 1}, follow_redirects=True).text
-    assert (said.count("corrected again"), "Undone." in said) == (1, False)
-    assert set(raws) <= {path.read_bytes() for path in mail_in(maildir)}
-    assert maildir_home.labels()[:2] == (27, 25)  # the archived one, and the rescue
-    assert page.get("/message/000000000000").status_code == 404

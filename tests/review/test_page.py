@@ -2,11 +2,13 @@
 
 import http.client
 import subprocess
-from contextlib import contextmanager
+import threading
+from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
+from imap_server import PASSWORD, ImapServer, Relay
 from playwright.sync_api import expect, sync_playwright
 from support import COMMAND, fill_maildir, letter, mail_in, require
 
@@ -85,7 +87,7 @@ def test_mail_is_put_right_by_mouse_and_by_keys_and_all_can_be_undone(home, link
     expect(page.locator(".text mark.spam").first).to_be_visible()
     page.wait_for_load_state()
     page.keyboard.press("h")
-    expect(page.get_by_role("status")).to_have_text("Marked 1 as not spam.")
+    expect(page.get_by_role("status")).to_have_text("Marked 1 as not spam, and moved to ham.")
     assert (home.ham / "beta").exists()
 
 
@@ -106,7 +108,9 @@ def test_every_view_passes_axe_and_fits(home, link, browser, width, scheme):
     message = "message/" + next(line["id"] for line in home.json("history") if "<img" in line["subject"])
     with browser.new_context(viewport={"width": width, "height": 800}, color_scheme=scheme, bypass_csp=True) as context:
         page = context.new_page()
-        for view in ("", "?list=all&undone=1", "?list=misplaced", message, "overview"):
+        page.goto(link)
+        page.locator("#lines li").first.get_by_role("button", name="Not spam").click()  # for the line with Undo
+        for view in ("", "?list=all", "?list=misplaced", message, "overview"):
             assert page.goto(link + view).ok
             results = Axe().run(page)
             assert not results.violations_count, results.generate_report()
@@ -149,3 +153,50 @@ def test_each_mailbox_shows_what_it_lacks_and_its_faults(new_home, tmp_path, pag
         page.get_by_label("Mailbox").select_option("bob")
         page.get_by_role("button", name="Open").click()
         expect(page.get_by_role("alert")).to_contain_text("damaged")
+        page.go_back()
+        expect(page.get_by_label("Mailbox")).to_have_value("ann")
+        assert page.title() == "To check · ann · spamwatch"
+
+
+def test_back_keeps_no_ticks_a_double_click_is_one_act_and_focus_stays_in_place(home, link, page):
+    page.goto(link)
+    rows = page.locator("#lines li")
+    subjects = rows.locator(".subject").all_inner_texts()
+    rows.nth(1).get_by_role("checkbox").check()
+    page.locator(".bulk").get_by_role("button", name="Not spam").click()
+    expect(rows).to_have_count(3)
+    expect(rows.nth(1).get_by_role("link")).to_be_focused()
+    rows.nth(0).get_by_role("button", name="Not spam").dblclick(delay=150)
+    expect(rows).to_have_count(2)
+    for _ in range(2):
+        page.go_back()
+    expect(rows).to_have_count(2)
+    expect(page.locator("[name=id]:checked")).to_have_count(0)
+    page.keyboard.press("z")
+    expect(page.get_by_role("status")).to_contain_text(f"Undone: marking “{subjects[0][:20]}")
+    expect(rows.filter(has_text=subjects[0]).get_by_role("link")).to_be_focused()
+    assert totals(home) == (26, 25, 1)
+
+
+def test_each_paragraph_has_its_own_direction(home, page):
+    home.drop("one", letter("ham", body="سلام دنیا\n\nHello"))
+    home.run("run", "--once")
+    with serving(home) as link:
+        page.goto(f"{link}message/{home.json('history')[0]['id']}")
+        directions = page.locator(".text p").evaluate_all("all => all.map(p => getComputedStyle(p).direction)")
+    assert directions == ["rtl", "ltr"]
+
+
+def test_a_slow_accounts_page_is_drawn_at_once_and_fills_by_itself(new_home, page):
+    with ImapServer() as server, closing(Relay(server.port)) as relay:
+        user, may_answer = server.new_user().fill(), threading.Event()
+        url = f"imap://{user.name}@127.0.0.1:{relay.port}"
+        home = new_home().init("--imap", url, "--password-command", f"echo {PASSWORD}")
+        user.put(letter("spam", Subject="cheap and slow"))
+        home.run("run", "--once")
+        relay.on_data = lambda *_: may_answer.wait()
+        with serving(home) as link:
+            page.goto(link)
+            expect(page.get_by_role("status")).to_contain_text("Waiting for the mail server")
+            may_answer.set()
+            expect(page.locator("#lines li")).to_contain_text("cheap and slow")

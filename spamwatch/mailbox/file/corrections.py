@@ -25,17 +25,23 @@ from spamwatch.stores.imports import one_message
 from spamwatch.stores.store import Obstacle, Skipped
 
 
+class Earlier(NamedTuple):
+    """How things stood before a wish, for undoing it."""
+
+    places: Sequence[Place] = ()
+    entry: Entry | None = None
+    tokens: tuple[bytes, int] = b"", 0  # and their tokenizer
+
+
 class Corrected(NamedTuple):
-    """What came of a wish, and so what undoing it takes."""
+    """What came of a wish."""
 
     wish: Wish  # with a cause, if it still waits
-    is_here: bool = False  # in the mailbox
-    moves: Sequence[tuple[Folder, Folder]] = ()  # from and to
-    before: tuple[Entry, bytes, int] | None = None  # with its tokens and their tokenizer
-    after: Entry | None = None
+    earlier: Earlier
+    moved_to: Folder | None = None
 
 
-class _Copy(NamedTuple):
+class Copy(NamedTuple):
     folder: Folder
     place: Place
     found: Found
@@ -56,14 +62,14 @@ def correct(tracker: Tracker, wishes: Sequence[Wish] = ()) -> list[Corrected]:
     """Grant these wishes and any that wait, as far as that can be done now."""
     box, ledger = tracker.box, tracker.box.ledger
     if not box.config.folders:
-        return [_teach(tracker, wish, []) for wish in wishes]
+        return [Corrected(wish, _teach(tracker, wish, [])) for wish in wishes]
     with ledger.transaction(durable=True):
         for wish in wishes:
             ledger.wishes.put(wish._replace(cause="it was interrupted"))
     try:
         unfiled = catch_up(tracker).unfiled
     except (OSError, SpamwatchError) as error:
-        return [_wait(box, wish, error) for wish in ledger.wishes.all()]
+        return postpone(box, ledger.wishes.all(), error)
     results, given_now = [], {wish.digest for wish in wishes}
     with box.places_lock:
         for wish in ledger.wishes.all():
@@ -78,25 +84,34 @@ def correct(tracker: Tracker, wishes: Sequence[Wish] = ()) -> list[Corrected]:
     return results
 
 
+def postpone(box: OpenMailbox, wishes: Sequence[Wish], error: Exception) -> list[Corrected]:
+    """For wishes that cannot even be tried now."""
+    return [_wait(box, wish, error) for wish in wishes]
+
+
 def _wait(box: OpenMailbox, wish: Wish, error: Exception) -> Corrected:
-    with box.ledger.transaction():
+    with box.ledger.transaction(durable=True):
         box.ledger.wishes.put(wish := wish._replace(cause=describe(error)))
-    return Corrected(wish)
+    return Corrected(wish, _earlier(box, wish.digest, box.ledger.places.holding([wish.digest])))
+
+
+def _earlier(box: OpenMailbox, digest: bytes, places: Sequence[Place]) -> Earlier:
+    labels = box.ledger.labels
+    return Earlier(places, labels.of([digest]).get(digest), labels.tokens([digest]).get(digest, (b"", 0)))
 
 
 def _grant(tracker: Tracker, wish: Wish, unfiled: Sequence[Sighted]) -> Corrected:
     box = tracker.box
-    copies, moves = _copies(box, wish.digest, unfiled), []
+    copies, moved_to = copies_of(box, wish.digest, unfiled), None
     holding_it = {copy.folder.name for copy in copies}
     for copy in copies:
         if is_out_of_place(copy.folder, wish.label):
             # Good mail is not wanted twice in one folder.
             homes = [home for home in _homes(box, wish.label, copy) if wish.label != HAM or home.name not in holding_it]
             if homes:
-                _move(box, copy, homes[0])
-                moves.append((copy.folder, homes[0]))
-                holding_it.add(homes[0].name)
-    return _teach(tracker, wish, copies)._replace(moves=moves)
+                move_copy(box, copy, moved_to := homes[0])
+                holding_it.add(moved_to.name)
+    return Corrected(wish, _teach(tracker, wish, copies), moved_to)
 
 
 def _is_overtaken(box: OpenMailbox, wish: Wish) -> bool:
@@ -106,11 +121,11 @@ def _is_overtaken(box: OpenMailbox, wish: Wish) -> bool:
     return bool(entry and is_contrary and entry.time > wish.time)
 
 
-def _teach(tracker: Tracker, wish: Wish, copies: Sequence[_Copy]) -> Corrected:
+def _teach(tracker: Tracker, wish: Wish, copies: Sequence[Copy]) -> Earlier:
     ledger, digest = tracker.box.ledger, wish.digest
     with ledger.transaction(durable=True):
-        entry = ledger.labels.of([digest]).get(digest)
-        tokens, tokenizer = ledger.labels.tokens([digest]).get(digest, (b"", 0))
+        earlier = _earlier(tracker.box, digest, [copy.place for copy in copies])
+        tokens, tokenizer = earlier.tokens
         if copies:
             name, reading = f"{copies[0].folder.name}/{copies[0].place.name}", copies[0].found.reading.known_as(digest)
         else:
@@ -119,44 +134,22 @@ def _teach(tracker: Tracker, wish: Wish, copies: Sequence[_Copy]) -> Corrected:
         tracker.teacher.teach_one(name, reading, wish.label, is_mark=True)
         if tracker.box.config.folders:
             ledger.wishes.remove(digest)
-        return Corrected(
-            wish, bool(copies), (), entry and (entry, tokens, tokenizer), ledger.labels.of([digest]).get(digest)
-        )
+    return earlier
 
 
-def undo(tracker: Tracker, done: Corrected) -> None:
-    """The label goes back last, so after a fault this can be tried again."""
-    box, ledger, digest = tracker.box, tracker.box.ledger, done.wish.digest
-    catch_up(tracker)
-    with box.places_lock:
-        if done.after and ledger.labels.of([digest]).get(digest) != done.after:
-            raise SpamwatchError("a message was corrected again meanwhile, so it stays as it is")
-        copies, folders = sorted(_copies(box, digest, ()), key=lambda copy: -copy.place.since), box.folders()
-        for source, target in done.moves:
-            if copy := next((copy for copy in copies if copy.folder.name == target.name), None):
-                copies.remove(copy)
-                _move(box, copy, source if folders[source.name].exists else box.store.destination(source.side or HAM))
-        with ledger.transaction(durable=True):
-            ledger.wishes.remove(digest)
-            if done.before:
-                ledger.labels.write([done.before[:2]], done.before[2])
-                ledger.history.remove_corrections(digest, done.before[0].time)
-                ledger.labels.note_change()
-
-
-def _copies(box: OpenMailbox, digest: bytes, unfiled: Sequence[Sighted]) -> list[_Copy]:
+def copies_of(box: OpenMailbox, digest: bytes, unfiled: Sequence[Sighted]) -> list[Copy]:
     """Those in the inbox first, and those in a Trash or the like last."""
-    copies = [_Copy(box.store.inbox, m.place, found) for found, _, m in unfiled if m.place.digest == digest]
+    copies = [Copy(box.store.inbox, m.place, found) for found, _, m in unfiled if m.place.digest == digest]
     folders = box.folders()
     for place in locate(box, [digest])[0]:
         _, found, skipped = read_fetched(folders[place.folder], box.store.fetch(place.folder, [place.name]), None)
         if skipped and skipped[0][1].obstacle is not Obstacle.GONE:
             raise SpamwatchError(f"{box.store.address(place.folder, place.name)}: {skipped[0][1].cause}")
-        copies += [_Copy(folders[place.folder], place, one) for one in found]
+        copies += [Copy(folders[place.folder], place, one) for one in found]
     return sorted(copies, key=lambda copy: (not copy.folder.is_inbox, copy.folder.side is None))
 
 
-def _homes(box: OpenMailbox, label: Label, copy: _Copy) -> list[Folder]:
+def _homes(box: OpenMailbox, label: Label, copy: Copy) -> list[Folder]:
     """Best first. Good mail goes back to where it came from, unless that may be a Trash."""
     folders, delivery = box.folders(), copy.place.delivery
     twins = box.ledger.places.twins("digest", [delivery]).get(delivery, ()) if label == HAM else ()
@@ -164,7 +157,7 @@ def _homes(box: OpenMailbox, label: Label, copy: _Copy) -> list[Folder]:
     return [origin for origin in origins if origin.exists and origin.side == HAM] or [box.store.destination(label)]
 
 
-def _move(box: OpenMailbox, copy: _Copy, target: Folder) -> None:
+def move_copy(box: OpenMailbox, copy: Copy, target: Folder) -> None:
     place = copy.place._replace(via=Via.CLIENT, stamp=copy.found.sighting.stamp)
     with moving(box, [Move(copy.found.sighting, place, target.name)]) as [result]:
         box.store.announce_moves(place.folder)

@@ -6,7 +6,6 @@ message that only looks like it gains nothing.
 
 import time
 from collections.abc import Iterator, Sequence
-from itertools import islice
 lazy from email.message import EmailMessage
 lazy from email.utils import formatdate, make_msgid
 
@@ -50,7 +49,7 @@ def store_digest(box: OpenMailbox) -> str:
         place.digest for place in ledger.places.holding(list(events)) if box.folders()[place.folder].side == SPAM
     }
     closest = sorted((events[digest] for digest in in_junk), key=lambda e: (BY_SCORE not in e.reason, e.score, e.time))
-    lines, faults = list(history.lines(box, islice(closest, _MOST_LISTED))), lasting_faults(box)
+    lines, faults = history.lines(box, closest[:_MOST_LISTED]), lasting_faults(box)
     subject = ""
     if lines or faults:
         junked = f"junked {len(closest)} message{'s' * (len(closest) != 1)}"

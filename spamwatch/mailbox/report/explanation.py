@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from spamwatch.batch.evidence import View, evidence
+from spamwatch.batch.evidence import Text, View, evidence, highlighted
 from spamwatch.batch.parser import parse_safely
 from spamwatch.batch.reader import weigh
 from spamwatch.batch.scoring import Scored, score_all
@@ -26,9 +26,10 @@ class Explanation(NamedTuple):
     views: list[View]
     learnt: str  # how
     untaught: str  # why its last move taught nothing
+    text: Text | None
 
 
-def explain(box: OpenMailbox, what: str) -> Explanation:
+def explain(box: OpenMailbox, what: str, *, with_text: bool = False) -> Explanation:
     """`what` is an ID, or a path as `classify` prints it."""
     digest = None if os.path.lexists(what) else box.ledger.labels.with_id(what)
     if (raw := fetch(box, digest) if digest else (one_message(what), b"")) is None:
@@ -46,4 +47,6 @@ def explain(box: OpenMailbox, what: str) -> Explanation:
         why_untaught(box, box.ledger.places.holding([digest]) if box.config.folders else (), entry),
     )
     [scored] = score_all([message], tokenize([message]), model)
-    return Explanation(message, judgement, cut_of(model, box.config), scored, evidence(scored, model), learnt, untaught)
+    text = highlighted(parse_safely(*raw, laid_out=True), scored, model) if with_text else None
+    cut, views = cut_of(model, box.config), evidence(scored, model)
+    return Explanation(message, judgement, cut, scored, views, learnt, untaught, text)

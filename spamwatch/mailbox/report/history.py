@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import batched
 from typing import NamedTuple
@@ -25,11 +25,19 @@ from spamwatch.rules.places import COPIES, Place, Via
 from spamwatch.stores.store import Fetched
 
 
+class Head(NamedTuple):
+    sender: str = ""
+    subject: str = ""
+
+
+type Heads = dict[bytes, Head]  # by digest: those that have been read so far
+
+
 class Line(NamedTuple):
     event: Event
-    sender: str  # these three are empty if no folder holds the message any more
+    sender: str  # these two are empty if the message cannot be read
     subject: str
-    folder: str
+    folder: str  # empty if no folder holds it any more
     label: str  # the user's, if they have given one
     untaught: str  # why its last move taught nothing
 
@@ -44,7 +52,7 @@ def since(days: float | None) -> float:
 
 def misplaced(box: OpenMailbox) -> list[Event]:
     """Labelled mail that the rest of the mail speaks against, worst first."""
-    doubts = box.own_model().summary.misplaced
+    doubts = (refresh_model(box) if box.is_behind() else box.own_model()).summary.misplaced
     entries = box.ledger.labels.of([bytes.fromhex(digest) for digest, _, _ in doubts])
     return [
         Event(
@@ -106,19 +114,29 @@ def fetch(box: OpenMailbox, digest: bytes) -> tuple[bytes, bytes] | None:
     return None
 
 
-def lines(box: OpenMailbox, events: Iterable[Event], at_once: int = 50) -> Iterator[Line]:
-    """The store is asked only as the lines are taken."""
-    for batch in batched(events, at_once):
+def read_heads(box: OpenMailbox, places: Iterable[Place], heads: Heads) -> None:
+    """Add those that are missing."""
+    for folder, there in _by_folder(place for place in places if place.digest not in heads).items():
+        found = box.store.heads(folder, [place.name for place in there])
+        for place in (place for place in there if place.name in found):
+            message = parse(found[place.name])
+            heads[place.digest] = Head(message.sender, message.subject)
+
+
+def lines(
+    box: OpenMailbox, events: Iterable[Event], heads: Heads | None = None, *, offline: bool = False
+) -> list[Line]:
+    """`offline`, the store is not asked, and they are as it was last seen."""
+    heads, result = {} if heads is None else heads, []
+    for batch in batched(events, 500):
         digests = [event.digest for event in batch]
-        places = {place.digest: place for place in sorted(locate(box, digests), key=lambda place: place.since)}
-        folders, entries, shown = box.ledger.folders.all(), box.ledger.labels.of(digests), {}
-        for folder, there in _by_folder(places.values()).items():
-            heads = box.store.heads(folder, [place.name for place in there])
-            for place in there:
-                message = parse(heads.get(place.name, b""))
-                shown[place.digest] = message.sender, message.subject, folders[folder].title
+        found = box.ledger.places.holding(digests) if offline else locate(box, digests)
+        places = {place.digest: place for place in sorted(found, key=lambda place: place.since)}
+        read_heads(box, () if offline else places.values(), heads)
+        folders, entries = box.folders(), box.ledger.labels.of(digests)
         for event in batch:
-            entry = entries.get(event.digest)
+            entry, place = entries.get(event.digest), places.get(event.digest)
             label = entry.label if entry and entry.is_label else ""
-            there = [places[event.digest]] if event.digest in places else []
-            yield Line(event, *shown.get(event.digest, ("", "", "")), label, why_untaught(box, there, entry))
+            folder, untaught = (folders[place.folder].title, why_untaught(box, [place], entry)) if place else ("", "")
+            result.append(Line(event, *heads.get(event.digest, Head()), folder, label, untaught))
+    return result

@@ -32,6 +32,12 @@ def note_trouble(mailbox: Mailbox, cause: str) -> None:
     _note(trouble_file(mailbox), cause)
 
 
+def note_server_is_back(box: OpenMailbox) -> None:
+    """If the daemon's trouble is with the connection, clear it, which makes the daemon try again at once."""
+    if _trouble(box).startswith(f"{box.store.address('').removesuffix('/')}: "):
+        note_trouble(box.mailbox, "")
+
+
 def note_refused_config(config: Config, cause: str) -> None:
     """The same, of why the daemon keeps this config though the file has changed."""
     _note(config.state / _REFUSED_CONFIG, cause)
@@ -77,6 +83,7 @@ def status_of(box: OpenMailbox) -> dict[str, Any]:
         trouble = _trouble(box)
         if trouble and status["running"] and box.store.is_remote:  # another login could only make it worse
             raise SpamwatchError(trouble)
+        box.store.identity()  # which fails if the mailbox has gone
         if box.config.database:  # even if this ledger has not been carried there yet
             box.site.database.check()
         ledger, own, model = box.ledger, box.own_model(), box.model()
@@ -91,10 +98,7 @@ def status_of(box: OpenMailbox) -> dict[str, Any]:
             "cut": cut if cut < inf else None,
             "needs": model.summary.lack,
             **_backlog(box, trouble, is_running=status["running"]),
-            "corrections_waiting": [
-                {"id": id_of(wish.digest), "label": wish.label, "cause": wish.cause}
-                for wish in (ledger.wishes.all() if box.config.folders else ())
-            ],
+            "corrections_waiting": waiting_corrections(box),
             "refusals": [f"since {_when(since)} the server refuses {what}" for what, since in _refusals(box).items()],
             "folders": [{"name": f.title, "role": f.role, "reason": f.basis} for f in current_folders(box)],
             "skipped": [{"count": n, "cause": cause} for state, cause, n in skipped if state is State.NOT_MAIL],
@@ -109,6 +113,11 @@ def status_of(box: OpenMailbox) -> dict[str, Any]:
     except (OSError, SpamwatchError) as error:
         status["error"] = describe(error)
     return status
+
+
+def waiting_corrections(box: OpenMailbox) -> list[dict[str, str]]:
+    wishes = box.ledger.wishes.all() if box.config.folders else ()
+    return [{"id": id_of(wish.digest), "label": wish.label, "cause": wish.cause} for wish in wishes]
 
 
 def faults_in(status: dict[str, Any]) -> list[str]:

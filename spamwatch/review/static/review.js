@@ -30,7 +30,7 @@ document.addEventListener("keydown", (event) => {
   const isTyping = event.target.matches("[type=search], select");
   if (keys[event.key] && !isTyping && !event.ctrlKey && !event.metaKey && !event.altKey) {
     event.preventDefault();
-    keys[event.key]();
+    if (!event.repeat || "jk".includes(event.key)) keys[event.key]();
   }
 });
 
@@ -38,8 +38,31 @@ function showSelection() {
   for (const button of all(".bulk button")) button.disabled = !one("[name=id]:checked");
 }
 
+function rememberPlace(row) {
+  if (row) for (const field of all("[name=at]")) field.value = rows.indexOf(row);
+}
+
 document.addEventListener("change", (event) => {
   if (event.target.id === "all") for (const box of all("[name=id]")) box.checked = event.target.checked;
   showSelection();
 });
+document.addEventListener("focusin", () => rememberPlace(current()));
+document.addEventListener("submit", (event) => {
+  if (event.submitter?.closest(".bulk")) rememberPlace(one("[name=id]:checked").closest("li"));
+});
+
+// The second half of a double click would land on the line that has moved up.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.matches("button")) event.preventDefault();
+});
+
+// After Back, a browser may show the page as it was.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
+
+async function waitForTheRest() {
+  while ((await fetch(location.href, { method: "HEAD" })).status === 202);
+  location.reload();
+}
+
 showSelection();
+if (one("#waiting")) waitForTheRest();

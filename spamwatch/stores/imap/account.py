@@ -71,6 +71,9 @@ class ImapAccount(Store):
         """Make whatever another thread is waiting for fail now."""
         self._connection.interrupt()
 
+    def connect(self) -> None:
+        self._connection.renew()
+
     def forget_refused_login(self) -> None:
         self._login_refusals.unlink(missing_ok=True)
 

@@ -60,6 +60,14 @@ class Connection:
             self.close()
             raise SpamwatchError(f"{self._url}: {_cause_of(error, self._account.server)}") from None
 
+    def renew(self) -> None:
+        """Connect, unless the connection that there is still works."""
+        with suppress(SpamwatchError):
+            if self._imap:
+                self.run(lambda imap: imap.noop())
+        with self._use():
+            pass
+
     def offers(self, capability: str) -> bool:
         with self._use() as imap:
             return capability in imap.capabilities

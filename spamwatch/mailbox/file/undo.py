@@ -1,0 +1,56 @@
+"""Taking a correction back, whether it was made at once, was made later by another process, or still waits."""
+
+from spamwatch.labels import HAM
+from spamwatch.mailbox.file.corrections import Corrected, copies_of, move_copy
+from spamwatch.mailbox.follow.scan import catch_up
+from spamwatch.mailbox.follow.tracker import Tracker
+from spamwatch.mailbox.mailbox import OpenMailbox
+from spamwatch.rules.labels import is_only_marked_since
+from spamwatch.rules.places import Via
+from spamwatch.rules.roles import is_out_of_place
+
+
+def undo(box: OpenMailbox, corrections: list[Corrected], outage: Exception | None = None) -> list[str]:
+    """Return why each that is not as it was stays as it is. After a fault, this can be tried again."""
+    if box.config.folders:
+        with box.places_lock, box.ledger.transaction(durable=True):
+            for done in corrections:
+                box.ledger.wishes.remove(done.wish.digest)
+        if outage:  # the wishes are withdrawn all the same
+            raise outage
+        catch_up(Tracker(box))
+    with box.places_lock:
+        return [obstacle for done in corrections if (obstacle := _undo_one(box, done))]
+
+
+def _undo_one(box: OpenMailbox, done: Corrected) -> str:
+    ledger, digest, (_, entry, (tokens, tokenizer)) = box.ledger, done.wish.digest, done.earlier
+    if not is_only_marked_since(entry, ledger.labels.of([digest]).get(digest), done.wish.label):
+        return "you have labelled it again since, so it stays as it is"
+    obstacle = _move_back(box, done) if box.config.folders else ""
+    if entry:
+        with ledger.transaction(durable=True):
+            ledger.labels.write([(entry, tokens)], tokenizer)
+            ledger.history.remove_corrections(digest, entry.time)
+            ledger.labels.note_change()
+    return obstacle
+
+
+def _move_back(box: OpenMailbox, done: Corrected) -> str:
+    """Only from where we put it: a move that someone has made since is theirs."""
+    folders, copies = box.folders(), copies_of(box, done.wish.digest, ())
+    held_then = {place.folder for place in done.earlier.places}
+    held_now = {copy.folder.name for copy in copies}
+    origins = [
+        folders[name] for name in sorted(held_then - held_now) if is_out_of_place(folders[name], done.wish.label)
+    ]
+    known = {(place.folder, place.key) for place in done.earlier.places}
+    new = [copy for copy in copies if (copy.place.folder, copy.place.key) not in known]
+    ours = [copy for copy in new if copy.place.via is Via.FILING]
+    for origin, copy in zip(origins, ours, strict=False):
+        move_copy(box, copy, origin if origin.exists else box.store.destination(origin.side or HAM))
+    if len(ours) >= len(origins):
+        return ""
+    if copies:
+        return f"it has since been moved to {(new or copies)[0].folder.title}, and stays there; its mark is taken back"
+    return "it has since been deleted; its mark is taken back"
