@@ -1,6 +1,7 @@
 """Where a message is or was, in the terms that every store can give. Times are in nanoseconds."""
 
 from enum import Enum, StrEnum, auto
+from math import inf
 from typing import NamedTuple
 
 from spamwatch.rules.labels import UNREAD
@@ -46,6 +47,8 @@ class Sighting(NamedTuple):
     by: By = By.UNKNOWN
     written: int = 0  # when this copy was made, where the store can tell
     has_our_keyword: bool = False  # some spamwatch has junked it
+    was_filed_here: bool = False  # by spamwatch, as a note on the file says
+    delivered: float = inf  # when it first came to the user, where the store can tell
 
     @property
     def read_on(self) -> int:

@@ -92,6 +92,10 @@ class Store:
         """A text that changes when the mailbox is removed and made anew, or nothing where that has no meaning."""
         return ""
 
+    def time_of_birth(self) -> int:
+        """Or 0, where nothing tells."""
+        return 0
+
     def prepare(self) -> None:
         """Make the folders that must be there from the start."""
 
@@ -176,12 +180,12 @@ class Store:
         target: str,
         is_taken: Callable[[str], bool],
         *,
-        is_junking: bool = False,
+        is_verdict: bool = False,
     ) -> Iterator[tuple[str, Stamp] | Skipped]:
         """Move messages, unless they have changed, and give the new name and stamp of each.
 
         A crash leaves a message in the source, in the target, or whole in both. `is_taken` tells keys to avoid.
-        `is_junking` says that it is for our verdict, which other installations must be able to tell.
+        `is_verdict` says that the move is no person's, which must show even without this ledger.
         """
         return iter(())
 

@@ -28,12 +28,22 @@ def twin(folder, state="gone", via="client", ago=0, stamp=ORIGINAL, target=""):
 
 
 def arrival(
-    folder, *twins, stamp=ORIGINAL, route=1, flagged=False, by=None, seen=False, written=0, keyword=False, **facts
+    folder,
+    *twins,
+    stamp=ORIGINAL,
+    route=1,
+    flagged=False,
+    by=None,
+    seen=False,
+    written=0,
+    keyword=False,
+    filed=False,
+    **facts,
 ):
     """Unless told, a file that was written just now is a server's, and an older one a client's."""
     is_plain = folder in ("drop", "ham", "spam")
     by = by or (By.UNKNOWN if is_plain else By.SERVER if stamp == WRITTEN_NOW else By.CLIENT)
-    sighting = Sighting("old" if "old" in facts else "new", "new", stamp, NOW, seen, by, written, keyword)
+    sighting = Sighting("old" if "old" in facts else "new", "new", stamp, NOW, seen, by, written, keyword, filed)
     return Arrival(
         sighting, Identity(b"d", route, 2, 2, (), "", flagged), FOLDERS[folder], NOW, FOLDERS, twins=twins, **facts
     )
@@ -162,6 +172,7 @@ VETOES = {
     "maybe_rescued": arrival("inbox", twin("junk", ago=HOUR), stamp=WRITTEN_NOW),
     "moved_in": arrival("inbox", may_be_from_junk=True),
     "junked_elsewhere": arrival("junk", twin("inbox", via="delivery"), keyword=True),
+    "filed_before": arrival("spam", filed=True),
     "own_verdict": arrival("spam", entry=VERDICT),
     "folder_renamed": arrival("archive", twin("renamed junk")),
     "deleted": arrival("trash", twin("junk")),

@@ -58,6 +58,7 @@ def arrivals_of(box: OpenMailbox, folder: Folder, files: Sequence[Found], twins:
     digests = [(same and same[0].digest) or one.reading.identity.digest for one, same in zip(files, twins, strict=True)]
     entries = {} if folder.is_inbox else ledger.labels.of(digests)  # so that new mail is filed during an outage
     horizon = ledger.folders.horizon(folder.name) if box.store.is_remote else ""
+    made = int(ledger.store_facts["made"] or 0)
     emptied, from_junk = set(), 0
     if folder.role is Role.ARCHIVE and any(twins):
         junk = [name for name, other in folders.items() if other.side == SPAM and now - folder.since < DAY]
@@ -71,7 +72,7 @@ def arrivals_of(box: OpenMailbox, folder: Folder, files: Sequence[Found], twins:
     return [
         Arrival(
             sighting, reading.identity, folder, now, folders, known.get(sighting.key), same, entries.get(digest),
-            emptied, from_junk, sighting.name in moved_in, horizon,
+            emptied, from_junk, sighting.name in moved_in, horizon, made,
         )
         for (sighting, reading), same, digest in zip(files, twins, digests, strict=True)
     ]  # fmt: skip

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from spamwatch.batch.reader import read_folders
 from spamwatch.errors import OutageError
-from spamwatch.labels import HAM, SPAM
+from spamwatch.labels import HAM
 from spamwatch.mail import DIGESTED
 from spamwatch.mailbox.follow import changes
 from spamwatch.mailbox.follow.folders import refresh_folders
@@ -65,8 +65,8 @@ def _move(box: OpenMailbox, source: str, target: str, pairs: list[tuple[Sighting
     def is_taken(key: str) -> bool:
         return key in taken or any(place.state not in ABSENT for place in box.ledger.places.at(target, [key]).values())
 
-    is_junking = pairs[0][1].via is not Via.CLIENT and target == box.store.destination(SPAM).name
-    moved = box.store.move(source, [sighting for sighting, _ in pairs], target, is_taken, is_junking=is_junking)
+    is_verdict = pairs[0][1].via is not Via.CLIENT
+    moved = box.store.move(source, [sighting for sighting, _ in pairs], target, is_taken, is_verdict=is_verdict)
     for (_, intent), result in zip(pairs, moved, strict=True):
         if isinstance(result, Skipped):
             results[intent] = result

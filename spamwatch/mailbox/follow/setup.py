@@ -10,6 +10,7 @@ from spamwatch.mailbox.follow.changes import UNSEEN
 from spamwatch.mailbox.follow.folders import refresh_folders, unfetched_places
 from spamwatch.mailbox.follow.owner import set_aside_if_foreign, take_up_own
 from spamwatch.mailbox.mailbox import OpenMailbox
+from spamwatch.rules.moves.arrival import SOON
 from spamwatch.rules.places import Place
 from spamwatch.rules.roles import Folder
 from spamwatch.stores.discovery import is_pattern
@@ -33,16 +34,18 @@ def set_up(box: OpenMailbox, *, at_init: bool = False) -> None:
             take_up_own(box, identity)
         places: list[Place] = []
         horizons: dict[str, str] = {}
+        made = facts["made"]
         if identity and not facts["set up"]:
             # A mailbox that turns up later was perhaps made by a delivery, so what came to it since then is new mail.
             later = replaced or (is_pattern(box.config.maildir) and not at_init)
-            new_since = set_up_time(box.config) if later else inf
+            made = max(set_up_time(box.config), box.store.time_of_birth() - SOON) if later else None
+            new_since = made or inf
             places, horizons = _old_mail(box, refresh_folders(box))
             places = [p for p in places if not (p.stamp.date > new_since and box.store.is_unlisted(p.name))]
         with ledger.transaction(durable=True):
             _record(box, places, horizons)
             facts["set up"] = (facts["set up"] or time.time()) if identity else None
-            facts["identity"] = identity
+            facts["identity"], facts["made"] = identity, made
             if is_ours and box.config.database:
                 ledger.labels.facts["store"] = identity
 

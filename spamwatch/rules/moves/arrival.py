@@ -26,11 +26,12 @@ class Arrival(NamedTuple):
     from_junk: int = 0  # messages that have come here from Junk within a week, this one included
     may_be_from_junk: bool = False  # it has no twin, but the store has signs that it was moved here from Junk unseen
     horizon: str = ""  # if the store numbers mail as it comes: the first name after set-up
+    made: int = 0  # if the mailbox has turned up on a host: when
 
     @property
     def was_there_first(self) -> bool:
-        """Yahoo shows only a folder's newest 10,000, so older mail can slide into view."""
-        return self.sighting.name < self.horizon
+        """Old mail can come into view: Yahoo shows a folder's newest 10,000, and copying a mailbox takes time."""
+        return self.sighting.name < self.horizon or self.sighting.delivered < self.made
 
     @property
     def has_left_this_folder(self) -> bool:

@@ -93,6 +93,12 @@ def junked_elsewhere(arrival: Arrival, meaning: Meaning) -> bool:
     return bool(meaning.lesson) and arrival.folder.side == SPAM and arrival.sighting.has_our_keyword and not was_rescued
 
 
+@veto("spamwatch had filed it here, though this ledger does not show that; it may be from an older backup")
+def filed_before(arrival: Arrival, meaning: Meaning) -> bool:
+    was_moved_back = bool(meaning.source and meaning.source.via is not Via.DELIVERY)
+    return bool(meaning.lesson) and arrival.sighting.was_filed_here and not was_moved_back
+
+
 @veto("spamwatch's own verdict sent it to this folder")
 def own_verdict(arrival: Arrival, meaning: Meaning) -> bool:
     """procmail delivers to ham/ and spam/ by what `filter` says."""

@@ -5,12 +5,15 @@ import os
 import stat
 import struct
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple, Self
+from zlib import crc32
 
 from spamwatch.rules.places import Stamp
 
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY
 _LATEST = 2**62  # nanoseconds, in the year 2116: a file's time can be more than the ledger's integers hold
+_FILED_IN = "user.spamwatch"
 _STATX_BTIME = 0x800
 _statx = getattr(ctypes.CDLL(None), "statx", None)
 
@@ -79,6 +82,25 @@ class OpenDirectory:
     def stamp(self, name: str) -> Stamp | None:
         status = self.status(name)
         return status and stamp_of(status)
+
+    def note_filed(self, name: str) -> None:
+        """In an extended attribute, which outlasts a ledger that is lost or restored. Not every system has those."""
+        with suppress(OSError, AttributeError):
+            os.setxattr(self._path_of(name), _FILED_IN, self._tag, follow_symlinks=False)
+
+    def was_filed(self, name: str) -> bool:
+        try:
+            return os.getxattr(self._path_of(name), _FILED_IN, follow_symlinks=False) == self._tag
+        except OSError, AttributeError:
+            return False
+
+    def _path_of(self, name: str) -> str:
+        return "/proc/self/fd/{}/{}".format(*self.locate(name))
+
+    @cached_property
+    def _tag(self) -> bytes:
+        """Short enough to fit in the inode."""
+        return b"%08x" % crc32(os.fsencode(self.directory.path))
 
     def sync(self, subfolder: str) -> None:
         with suppress(OSError):  # some file systems cannot sync a directory

@@ -25,6 +25,7 @@ _FIELDS = re.compile(r"(?:,[A-Z0-9]+=[^,:;!]*)*(?:[:;!][12],.*)?\Z", re.DOTALL)
 _SYNC_NUMBERS = re.compile(r",(?:U|FMD5)=[^,:;!]*")  # valid in one folder only: mbsync deletes the server's copy
 _DEALT_WITH = frozenset("SRFP")  # seen, replied to, flagged, passed on
 _ENCODED = re.compile(r"&[\w+,]*-")
+_DATED = re.compile(r"/([0-9]{10})\.")
 _MAX_DEPTH = 16
 
 
@@ -62,6 +63,9 @@ class Maildir(DiskStore):
             for subfolder in self._SUBFOLDERS:
                 inbox.descriptor(subfolder)  # fails if it is closed to us or a symlink; only other folders may be
         return birthmark(self._root.path)
+
+    def time_of_birth(self) -> int:
+        return birth(-1, self._root.path)
 
     def tops(self) -> list[str]:
         return [self._root.path]
@@ -152,8 +156,15 @@ class Maildir(DiskStore):
             seen=not _DEALT_WITH.isdisjoint(flags_of(name)),
             by=self._put_by(name, result[1]),
             written=birth(*opened.locate(name)),
+            was_filed_here=folder != self.inbox.name and opened.was_filed(name),
+            delivered=self._delivered(name, result[1]),
         )
         return Fetched(sighting, data)
+
+    def _delivered(self, name: str, status: os.stat_result) -> int:
+        """A copy may lose the file's date, but keeps the one in its name. For mail in new/, both must be old."""
+        dates = [status.st_mtime_ns, *(int(seconds) * SECOND for seconds in _DATED.findall(name))]
+        return max(dates) if self.is_unlisted(name) else min(dates)
 
     def _put_by(self, name: str, status: os.stat_result) -> By:
         if ",U=" in name:  # mbsync or offlineimap has fetched it

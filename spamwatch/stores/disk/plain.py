@@ -84,7 +84,8 @@ class PlainFolders(DiskStore):
             return _NO_MESSAGE
         if mbox.may_be_mbox(name, data) and len(mbox.split(data)) > 1:
             return AN_MBOX
-        return Fetched(Sighting(name, name, stamp_of(result[1]), result[1].st_ctime_ns), data)
+        was_filed = folder != self.inbox.name and opened.was_filed(name)
+        return Fetched(Sighting(name, name, stamp_of(result[1]), result[1].st_ctime_ns, was_filed_here=was_filed), data)
 
     def _create(self, folder: str, opened: OpenDirectory) -> None:
         try:

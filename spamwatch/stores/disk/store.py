@@ -127,13 +127,16 @@ class DiskStore(Store, ABC):
         target: str,
         is_taken: Callable[[str], bool],
         *,
-        is_junking: bool = False,
+        is_verdict: bool = False,
     ) -> Iterator[tuple[str, Stamp] | Skipped]:
         with self._open(source) as origin, self._open(target) as opened:
             for sighting in sightings:
                 try:
                     self._create(target, opened)
-                    yield self._move(origin, sighting, opened, is_taken)
+                    result = self._move(origin, sighting, opened, is_taken)
+                    if is_verdict and not isinstance(result, Skipped):
+                        opened.note_filed(result[0])
+                    yield result
                 except FileNotFoundError, rename.TakenError:
                     yield CHANGED
                 except (OSError, SpamwatchError) as error:

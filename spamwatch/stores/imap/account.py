@@ -14,7 +14,7 @@ from pathlib import Path
 
 from spamwatch.config.accounts import Account
 from spamwatch.errors import describe
-from spamwatch.labels import Verdict
+from spamwatch.labels import SPAM, Verdict
 from spamwatch.rules.places import Sighting, Stamp
 from spamwatch.rules.roles import Basis, Folder, Role, folder_for, title_for
 from spamwatch.stores.store import CHANGED, Fetched, Known, Obstacle, RefusedError, Skipped, Store
@@ -239,7 +239,7 @@ class ImapAccount(Store):
         target: str,
         is_taken: Callable[[str], bool],
         *,
-        is_junking: bool = False,
+        is_verdict: bool = False,
     ) -> Iterator[tuple[str, Stamp] | Skipped]:
         """Only a server that gives the new UID is believed. For the rest, the caller must look."""
         try:
@@ -247,7 +247,7 @@ class ImapAccount(Store):
                 self._folders.refresh()
                 if target not in self._folders.known:
                     self._folders.create(target)
-            unchanged = self._unchanged(source, sightings, is_junking)
+            unchanged = self._unchanged(source, sightings, is_verdict and target == self.destination(SPAM).name)
         except (PermissionError, RefusedError) as error:
             return iter([Skipped(Obstacle.FAILED, f"cannot move it to {target}: {describe(error)}")] * len(sightings))
         verb, to = "MOVE" if self._connection.offers("MOVE") else "COPY", quoted(self._folders.raw(target))
