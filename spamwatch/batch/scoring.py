@@ -5,6 +5,7 @@ from math import log
 from typing import NamedTuple
 
 from spamwatch.bag import Bag
+from spamwatch.labels import SPAM
 from spamwatch.ledger.models import Model
 from spamwatch.mail.fields import passages
 from spamwatch.mail.message import Message
@@ -14,6 +15,7 @@ from spamwatch.rules.senders import borrows_a_name
 
 _LEANING = 0.0  # of the headers and the sender together, above which the prose is searched
 _DISCOUNT = 0.5  # some passage of any long text looks bad by chance
+_FEW_EXAMPLES = 20  # of spam, with which that chance is worth 1 more; newsletters were junked in the first weeks
 _FEW_PASSAGES = 12  # with more, the discount grows
 _PAST_THE_CUT = 1.5  # a score that is so high needs no second look
 
@@ -61,6 +63,7 @@ def _by_worst_passage(whole: Scored, model: Model) -> Scored:
     scores = model.weights.shares(bags)[:, 0]
     worst = int(scores.argmax())
     prose = float(scores[worst]) - _DISCOUNT * max(1, 1 + log(len(texts) / _FEW_PASSAGES))
+    prose -= _FEW_EXAMPLES / max(1, model.summary.examples[SPAM])
     if prose <= whole.shares[0]:
         return whole
     return Scored(whole.message, whole.bag.with_prose_of(bags[worst]), [prose, *whole.shares[1:]], texts[worst])
