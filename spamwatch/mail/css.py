@@ -1,7 +1,9 @@
 """The few declarations that hide text in every mail client. Anything else, or anything in doubt, hides nothing."""
 
 import re
+from collections.abc import Sequence
 from enum import IntEnum
+from itertools import pairwise
 from typing import NamedTuple
 
 _MAX_SHEET = 100_000  # characters
@@ -12,10 +14,11 @@ _ZERO = re.compile(r"0*\.?0*(px|pt|r?em|%)?(?<=.)")
 _TINY = re.compile(r"[0-3](\.\d+)?px|[0-2](\.\d+)?pt")
 _NAME = re.compile(r"[.#][\w-]+")
 _SHOWING = re.compile("display|visibility|opacity|font|height|color")
-# A quick look, which spares reading nearly all styles.
-MAY_HIDE = re.compile(
-    r"hidden|display\s*:\s*none|opacity\s*:\s*0(?!\.[1-9])|font-size\s*:\s*[0-3](?!\d)|color\s*:\s*transparent"
-)
+# A quick look, which spares reading nearly all styles. Each starts with a word, which makes it quick to find.
+_MAY_HIDE = [
+    re.compile(pattern)
+    for pattern in ("hidden", r"display\s*:\s*none", "transparent", r"opacity\s*:\s*0(?!\.[1-9])", r"font-size\s*:\s*[0-3](?!\d)")
+]
 
 
 class Hiding(IntEnum):
@@ -29,6 +32,17 @@ class Sheet(NamedTuple):
 
     hiding: dict[str, Hiding]
     in_doubt: set[str]  # some other rule may show it, perhaps on one kind of screen only
+
+
+def those_that_may_hide(styles: Sequence[str]) -> set[str]:
+    """They are searched as one text."""
+    text, found = "\0".join(styles).lower(), set()
+    starts = sorted(match.start() for pattern in _MAY_HIDE for match in pattern.finditer(text))
+    index = 0
+    for last, start in pairwise([0, *starts]):
+        index += text.count("\0", last, start)
+        found.add(styles[index])
+    return found
 
 
 def hiding_of(style: str) -> Hiding:
@@ -53,13 +67,15 @@ def hiding_of(style: str) -> Hiding:
 def read_sheet(text: str) -> Sheet:
     """Only a rule for a lone class or id hides, and only outside any @ block."""
     sheet, depth = Sheet({}, set()), 0
-    for rule in _NOT_CSS.sub("", text[:_MAX_SHEET].lower()).split("}"):
+    rules = _NOT_CSS.sub("", text[:_MAX_SHEET].lower()).split("}")
+    suspects = those_that_may_hide(rules)
+    for rule in rules:
         if "{" not in rule:
             depth = max(0, depth - 1)
             continue
         *blocks, selectors, style = rule.split("{")
         depth += len(blocks)
-        if hiding := MAY_HIDE.search(style) and hiding_of(style):
+        if hiding := rule in suspects and hiding_of(style):
             lone = filter(_NAME.fullmatch, map(str.strip, selectors.split(",")))
             sheet.hiding.update(dict.fromkeys(() if depth else lone, hiding))
         elif _SHOWING.search(style):

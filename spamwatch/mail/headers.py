@@ -7,6 +7,7 @@ from email.message import Message
 from email.parser import FeedParser
 from email.policy import Compat32
 from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 from spamwatch.mail.charsets import decode
@@ -20,7 +21,6 @@ _USUAL = {"from", "to", "subject", "date", "received", "message-id", "return-pat
 _USUAL_LINE = re.compile(rf"^(?:{'|'.join(_USUAL)})[ \t]*:", re.IGNORECASE | re.MULTILINE)
 _SPACE_BEFORE_COLON = re.compile(r"^([\w-]+)[ \t]+:", re.ASCII | re.MULTILINE)
 _HEADERS = re.compile(r"(?:[!-9;-~]++:.*+(?:\n[ \t].*+)*+\n?)*+")
-_FOLD = re.compile(r"\n(?=[ \t])")
 _MARKS = re.compile(r"(?:X-Spam-\w+:.*\n)+")
 _STRAY_LINE = re.compile(r"\n(?![!-9;-~]+:|[ \t]|\Z)")
 _PARAMETER = re.compile(r'(?:[^;"]++|"(?:[^"\\]|\\.)*+"|")++')
@@ -66,7 +66,7 @@ def parse_block(block: bytes, *, whole_message: bool) -> tuple[Headers, bytes]:
         end = usual[-1].end()
         mended = _STRAY_LINE.sub("\n ", _SPACE_BEFORE_COLON.sub(r"\1:", "\n" + text[:end]))
         headers, rest = _parse(re.sub(r"\A(\n[ \t].*)*\n", "", mended) + text[end:])
-    if whole_message and not any(name in _USUAL for name, _ in headers):
+    if whole_message and _USUAL.isdisjoint(map(itemgetter(0), headers)):
         marks = _MARKS.match(text)  # which `filter` puts on bare text too
         return _parse(marks[0])[0] if marks else [], block[marks.end() if marks else 0 :]
     return headers, raw_bytes(rest)
@@ -78,7 +78,7 @@ def _parse(text: str) -> tuple[Headers, str]:
     if not end:
         return [], text
     parser = FeedParser(policy=_POLICY)
-    parser.feed(_FOLD.sub("", text[:end]))
+    parser.feed(text[:end].replace("\n ", " ").replace("\n\t", "\t"))
     return list(parser.close().raw_items()), text[end:]
 
 

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from functools import lru_cache
 from html import unescape
-from itertools import chain
+from itertools import chain, compress, count
 from typing import NamedTuple
 
 from spamwatch.mail import css
@@ -19,7 +19,7 @@ _ATTRIBUTES = r"""(?:[^>=]*+=\s*+(?:"[^"]*+"?|'[^']*+'?|[^\s>]*+))*+[^>]*+"""
 _MARKUP = re.compile(
     rf"""<(?: ((?i:style|script|title))(?=[\s>]) ({_ATTRIBUTES})>? ((?:[^<]*+(?:<(?!/(?i:\1)[\s/>])|(?=<)))*+[^<]*+)
             | (/?[a-zA-Z][^\s/>]*+) ({_ATTRIBUTES})>?
-            | !-- (?:-?> | .*?(?:--!?>|\Z))
+            | !-- (?:-?> | (?:[^-]*+-(?!-!?>))*+ [^-]*+ (?:--!?>)?)
             | [!?/] [^>]*+>? )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
@@ -62,7 +62,7 @@ def read_html(markup: str, max_marks: int, *, laid_out: bool = False) -> Page:
             pieces[0], zip(names, map(_named, attributes), pieces[6::6], strict=True), _BLOCKS
         )
 
-    raw = [row for row in zip(pieces[1::6], pieces[2::6], pieces[3::6], strict=True) if row[0]]
+    raw = [pieces[start : start + 3] for start in compress(count(1, 6), pieces[1::6])]  # style, script and title
     sheets = "}".join(text for name, given, text in raw if name.lower() == "style" and "media" not in given.lower())
     hidden = []
     for start, end in _hidden_runs(names, attributes, sheets):
@@ -79,19 +79,20 @@ def _named(attributes: str | None) -> dict[str, str]:
 
 def _hidden_runs(names: list[str], attributes: list[str | None], sheets: str) -> list[tuple[int, int]]:
     """Ranges of tags, the text after each of which is hidden."""
-    distinct = {given: given.lower() for given in set(attributes) if given and len(given) < _MAX_ATTRIBUTES}
-    suspects = {given for given, lower in distinct.items() if css.MAY_HIDE.search(lower)}
-    needs_sheet = suspects or css.MAY_HIDE.search(sheets.lower())
-    sheet = css.read_sheet(sheets if needs_sheet else "")
+    distinct = [given for given in set(attributes) if given and len(given) < _MAX_ATTRIBUTES]
+    suspects = css.those_that_may_hide(distinct)
+    sheet = css.read_sheet(sheets if suspects or css.those_that_may_hide([sheets]) else "")
     if sheet.hiding:
-        suspects |= {given for given, lower in distinct.items() if "class" in lower or "id" in lower}
-    hidings = {given: hiding for given in suspects if (hiding := _hiding(distinct[given], sheet))}
+        suspects |= {given for given in distinct if "class" in (lower := given.lower()) or "id" in lower}
+    hidings = {given: hiding for given in suspects if (hiding := _hiding(given.lower(), sheet))}
     runs, end = [], 0
-    if hidings or not _NEVER_SHOWN.isdisjoint(names):
-        for start, (name, given) in enumerate(zip(names, attributes, strict=True)):
-            hiding = Hiding.REMOVED if name in _NEVER_SHOWN else hidings.get(given or "", Hiding.NONE)
-            if hiding and start >= end and name not in _NEVER_HIDDEN and name[0] != "/":
-                runs.append((start, end := _end_of_run(names, attributes, start, hiding)))
+    starts = set(compress(count(), map(hidings.__contains__, attributes))) if hidings else set()
+    if not _NEVER_SHOWN.isdisjoint(names):
+        starts.update(compress(count(), map(_NEVER_SHOWN.__contains__, names)))
+    for start in sorted(starts):
+        if start >= end and (name := names[start]) not in _NEVER_HIDDEN and name[0] != "/":
+            hiding = Hiding.REMOVED if name in _NEVER_SHOWN else hidings[attributes[start] or ""]
+            runs.append((start, end := _end_of_run(names, attributes, start, hiding)))
     return runs
 
 

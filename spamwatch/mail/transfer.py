@@ -2,8 +2,9 @@
 
 import re
 from email.message import Message
+from string import ascii_letters, digits
 
-_NOT_BASE64 = re.compile(rb"[^A-Za-z0-9+/=\n]")
+_BASE64 = f"{ascii_letters}{digits}+/=\n".encode()
 _LINE = re.compile(rb"(?m)^[A-Za-z0-9+/=]*+[^\n]++")  # one that has more than base64
 _WORDS = re.compile(rb"\b[A-Za-z]?[a-z]{1,12}[,.]? [a-z]{1,12}\b")
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\n")
@@ -12,8 +13,8 @@ _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\n")
 def transfer_decode(data: bytes, encoding: str) -> bytes:
     after = b""
     if encoding == "quoted-printable":
-        data = _PADDED_SOFT_BREAK.sub(b"=\n", data)
-    elif _NOT_BASE64.search(data):
+        data = _PADDED_SOFT_BREAK.sub(b"=\n", data) if b" \n" in data or b"\t\n" in data else data
+    elif data.translate(None, _BASE64):
         # Decoders skip stray characters. But a line that is mostly text is a list's footer, or all is mislabelled.
         end = next((line.start() for line in _LINE.finditer(data) if _is_text(line[0].strip())), len(data))
         if not data[:end].strip():
@@ -28,4 +29,4 @@ def transfer_decode(data: bytes, encoding: str) -> bytes:
 
 
 def _is_text(line: bytes) -> bool:
-    return len(_NOT_BASE64.findall(line, 0, 200)) > 0.2 * len(line[:200]) or bool(_WORDS.search(line, 0, 200))
+    return len(line[:200].translate(None, _BASE64)) > 0.2 * len(line[:200]) or bool(_WORDS.search(line, 0, 200))

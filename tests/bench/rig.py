@@ -88,7 +88,7 @@ class Home:
             try:
                 wait(lambda: "watching" in log.read_text())
                 time.sleep(1)
-                wait(lambda: len(family(process.pid)) == 1)
+                wait(lambda: not is_training(process.pid))
                 yield process
             finally:
                 process.terminate()
@@ -106,6 +106,11 @@ def family(pid):
         children = " ".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")).split()
         return [pid, *(member for child in children for member in family(int(child)))]
     return []
+
+
+def is_training(pid):
+    """A daemon at rest has one child, the parser's helper."""
+    return len(family(pid)) > 2
 
 
 def megabytes(pid):

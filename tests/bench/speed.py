@@ -24,8 +24,8 @@ from rig import (
     bogofilter,
     copies,
     cpu_seconds,
-    family,
     in_turn,
+    is_training,
     load_corpus,
     megabytes,
     peak_megabytes,
@@ -225,7 +225,7 @@ class Bench:
         with self.home.daemon() as daemon:
             for path in [path for path in self.learnt if path.parent.name == "ham"][:ROUNDS]:
                 delays.append(time_correction(self.home, path))
-                wait(lambda: len(family(daemon.pid)) == 1)
+                wait(lambda: not is_training(daemon.pid))
         row("from a correction to the new model", f"{median(delays):.2f} s")
         self.reset()
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from rig import Home, copies, cpu_seconds, family, load_corpus, megabytes, row, wait, write
+from rig import Home, copies, cpu_seconds, is_training, load_corpus, megabytes, row, wait, write
 
 sys.path.append(str(Path(__file__).parent.parent))
 
@@ -73,7 +73,7 @@ def host(corpus, root):
         row(
             "300 mailboxes receiving and correcting", f"peak {peak:.0f} MB, {links.count('anon_inode:inotify')} inotify"
         )
-        wait(lambda: len(family(daemon.pid)) == 1)
+        wait(lambda: not is_training(daemon.pid))
 
         for path in write(islice(mail, 20_000), boxes[0] / "tmp"):
             path.rename(boxes[0] / "new" / path.name)
