@@ -7,6 +7,8 @@ watch covers all of a mailbox's folders, and both halves of each move pair up in
 import os
 import selectors
 import socket
+import sys
+import time
 from collections import deque
 from collections.abc import Collection
 from contextlib import suppress
@@ -42,7 +44,8 @@ class _Watch(NamedTuple):
 
 class FileEvents(events.FileSystemEventHandler):
     def __init__(self, selector: selectors.BaseSelector) -> None:
-        self._observer = Observer()
+        sys.setswitchinterval(0.0002)  # or, while the Observer is busy, each of our system calls would cost 5 ms
+        self._observer, self._last_look = Observer(), (time.monotonic(), _time_in_other_threads())
         self._observer.start()
         self._watches: dict[str, _Watch] = {}  # by root
         self._listeners: dict[str, Listener] = {}  # by each directory that holds a mailbox or its mail
@@ -100,9 +103,18 @@ class FileEvents(events.FileSystemEventHandler):
             return False
         return True
 
+    def are_held_up(self) -> bool:
+        """Whether the Observer has been busy since this was last asked. It takes seconds to pair up a flood of renames."""
+        before, self._last_look = self._last_look, (time.monotonic(), _time_in_other_threads())
+        return self._last_look[1] - before[1] > (self._last_look[0] - before[0]) / 4
+
     def forget_all(self) -> None:
         self._observer.unschedule_all()
         self._watches.clear()
+
+
+def _time_in_other_threads() -> float:
+    return time.process_time() - time.thread_time()
 
 
 def _first_of(directories: Collection[str], path: str) -> str | None:

@@ -103,6 +103,7 @@ class Daemon:
         self._mailboxes = self._held.enter_context(closing(mailboxes))
         if config.database:
             self._timers[self._held.enter_context(closing(Peers(config, mailboxes))).take_over] = 0
+        self._timers[mailboxes.look_past_a_flood] = 0
         watched = mailboxes.open()
         self._serve_spamd()
         self._serve_filters()

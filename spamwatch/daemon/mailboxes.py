@@ -34,6 +34,7 @@ from spamwatch.stores.imap.account import ImapAccount
 from spamwatch.stores.store import Store
 
 _DISCOVER_SECONDS = 2.0
+_FLOOD_SECONDS = 0.2
 _MOST_OPEN = 40
 _PATIENCE = 0.25  # with another user of a ledger; waiting longer would hold up the other mailboxes
 
@@ -127,6 +128,14 @@ class Mailboxes:
             while self._asked_about:
                 self._trainers.request(Job(self._config, self._asked_about.pop(), Store(), scan=True))
             self._next_round = time.monotonic() + 60 * self._config.retrain_minutes
+
+    def look_past_a_flood(self) -> float:
+        """While one mailbox's events hold up all the others', ask each inbox. Return the pause until the next time."""
+        if len(self._served) > 1 and self._events.are_held_up():
+            for watcher in self._served.values():
+                if isinstance(watcher, Watcher):
+                    watcher.check_inbox()
+        return _FLOOD_SECONDS if self._is_pattern else inf
 
     def _work(self, name: str) -> None:
         """A fault pauses this mailbox alone."""

@@ -7,6 +7,7 @@ makes, reads what is too much for the daemon's own thread.
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from math import inf
 
 from spamwatch.daemon.events import FileEvents, holds_little_else
@@ -18,6 +19,7 @@ from spamwatch.mailbox.file.filing import announce_moves
 from spamwatch.mailbox.follow.folders import refresh_folders
 from spamwatch.mailbox.follow.setup import is_set_up
 from spamwatch.mailbox.mailbox import OpenMailbox
+from spamwatch.mailbox.retrain import Report, is_at_rest
 from spamwatch.stores.disk.store import DiskStore
 
 # New mail waits this long at most for the model to catch up with what the user did while we were down.
@@ -29,6 +31,7 @@ _SWEEP_SECONDS = 5.0
 _SWEEP_SECONDS_EACH = 0.1  # for each mailbox of the daemon
 _POLL_SECONDS = 1.0
 _SOON = 0.05
+_COARSE = 0.02  # seconds by which a file's time may lag the clock
 
 
 class Watcher:
@@ -46,7 +49,8 @@ class Watcher:
         self._had_mail = False  # since the last sweep
         self._paused_until = self._pause = self._retrain_pause = self._well_from = 0.0
         self._steps_from = self._next_sweep = self._no_sweep_before = 0.0
-        self._next_scan = inf
+        self._next_scan = self._last_sweep = inf
+        self._deliveries = next(iter(store.directories([store.inbox])))  # the directory that new mail comes to
 
     def open(self) -> None:
         with self._mailbox.open() as box:
@@ -54,8 +58,13 @@ class Watcher:
             wait = _CATCH_UP_SECONDS if box.model_file.path.exists() else _FIRST_MODEL_SECONDS
             self._steps_from = time.monotonic() + wait
             self._sweep(box)
+            can_wait = len(box.site.names) > 1 and is_at_rest(box)  # among thousands, most are
+            if can_wait:
+                self.session.reporter.retrained(Report(box.own_model().summary, retrained=False))
+                self._steps_from, self._next_scan = 0, time.monotonic() + 60 * box.config.retrain_minutes
         self.is_open = True
-        self._scan()
+        if not can_wait:
+            self._scan()
 
     def close(self) -> None:
         self._events.listen(self, (), instead_of=[*self._store.tops(), *self._directories])
@@ -72,6 +81,12 @@ class Watcher:
         self._is_outdated = True
         self._next_sweep = min(self._next_sweep, max(time.monotonic() + _SOON, self._no_sweep_before))
         self._on_event()
+
+    def check_inbox(self) -> None:
+        """For when no event can be counted on."""
+        with suppress(OSError):
+            if self.session.queue.due and os.stat(self._deliveries).st_ctime > self._last_sweep:
+                self.on_folders_changed()
 
     @property
     def due(self) -> float:
@@ -111,7 +126,7 @@ class Watcher:
 
     def _sweep(self, box: OpenMailbox) -> None:
         """Refresh the folders and their watches, and queue whatever differs from the ledger."""
-        started, poll_seconds = time.monotonic(), box.config.poll_seconds
+        started, poll_seconds, self._last_sweep = time.monotonic(), box.config.poll_seconds, time.time() - _COARSE
         is_watched = not poll_seconds and {self._events.watch(root) for root in self._roots} == {True}
         folders = refresh_folders(box)
         before, self._directories = self._directories, self._store.directories(folders)

@@ -17,7 +17,13 @@ _SHOWING = re.compile("display|visibility|opacity|font|height|color")
 # A quick look, which spares reading nearly all styles. Each starts with a word, which makes it quick to find.
 _MAY_HIDE = [
     re.compile(pattern)
-    for pattern in ("hidden", r"display\s*:\s*none", "transparent", r"opacity\s*:\s*0(?!\.[1-9])", r"font-size\s*:\s*[0-3](?!\d)")
+    for pattern in (
+        "hidden",
+        r"display\s*:\s*none",
+        "transparent",
+        r"opacity\s*:\s*0(?!\.[1-9])",
+        r"font-size\s*:\s*[0-3](?!\d)",
+    )
 ]
 
 

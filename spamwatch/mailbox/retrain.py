@@ -12,6 +12,7 @@ from spamwatch.labels import Label
 from spamwatch.ledger.models import Summary
 from spamwatch.mail import TOKENIZER
 from spamwatch.mail.identity import id_of
+from spamwatch.mailbox.follow import changes
 from spamwatch.mailbox.follow.scan import Scanned, scan
 from spamwatch.mailbox.follow.tracker import Tracker
 from spamwatch.mailbox.learn.imports import Imports, import_sources
@@ -19,6 +20,7 @@ from spamwatch.mailbox.learn.teacher import FEW, Learnt
 from spamwatch.mailbox.mailbox import Mailbox, OpenMailbox
 from spamwatch.mailbox.model import update_model
 from spamwatch.rules.correspondents import with_sender
+from spamwatch.rules.places import State
 from spamwatch.rules.roles import Role
 from spamwatch.stores.imports import named_sources
 
@@ -61,6 +63,17 @@ def retrain(
     imports.paths.clear()
     return Report(
         report.summary, report.retrained or scanned.retrained, tracker.teacher.learnt, scanned.left, imports, misplaced
+    )
+
+
+def is_at_rest(box: OpenMailbox) -> bool:
+    """Whether nothing has happened that `retrain` would learn from."""
+    ledger, folders = box.ledger, [folder for folder in box.folders().values() if folder.role is not Role.IGNORE]
+    return (
+        all(changes.is_as_recorded(box, folder.name) for folder in folders if folder.exists)
+        and not any(ledger.places.in_state(state, 1) for state in (State.UNFETCHED, State.FAILED))
+        and not box.is_behind()
+        and (int(ledger.labels.facts["tokenizer"] or 0) == TOKENIZER or not ledger.labels.count())
     )
 
 

@@ -175,3 +175,12 @@ def test_a_new_user_with_some_of_a_former_users_list_mail_gets_nothing_of_theirs
     host.run("retrain")
     assert host.labels("--mailbox", "anne") == (25, 25, 0)
     assert list((host.path / "state/mailboxes/example.org/ann").rglob("taken-up-*"))
+
+
+def test_among_mailboxes_at_rest_the_one_that_changed_while_it_was_stopped_is_caught_up_with(new_home, tmp_path):
+    ann, _ = (fill_maildir(tmp_path / "mail" / name, each=1) for name in ("ann", "bob"))
+    home = new_home().init("--maildir", tmp_path / "mail/*")
+    home.start().wait_for("retrained", 2)
+    home.daemons[0].stop()
+    move(mail_in(ann)[0], ann / ".Junk")
+    home.start().wait_for("learnt spam")

@@ -31,7 +31,7 @@ def by_listing(box: OpenMailbox, folder: str, *, thorough: bool = False) -> Chan
     if store.is_remote and box.writable:
         _keep_horizon(box, folder, horizon, names)
     stamps = store.stamps(folder, names.values()) if may_be_rewritten else {}
-    stale, missing, is_moving = [], [], False
+    stale, missing, is_moving, is_empty = [], [], False, not names
     for key, old_name, state, stamp in ledger.places.outline(folder):
         name = names.pop(key, None)
         is_moving |= state == State.MOVING
@@ -40,10 +40,18 @@ def by_listing(box: OpenMailbox, folder: str, *, thorough: bool = False) -> Chan
         if name and (state == State.MOVING or (thorough and (state in _TO_READ or stamps.get(name, stamp) != stamp))):
             stale.append(name)
     matching = "" if names or missing or is_moving or not store.has_listed_all(folder) else version
-    if matching != recorded and box.writable:
+    is_worth_noting = store.is_remote or not is_empty  # an empty directory is listed sooner than that is written
+    if matching != recorded and (recorded or is_worth_noting) and box.writable:
         with ledger.transaction():
             ledger.folders.set_version(folder, matching)
     return Changes(sorted(names.values()), stale, missing)
+
+
+def is_as_recorded(box: OpenMailbox, folder: str) -> bool:
+    """Whether a folder can be seen at a glance to have nothing new."""
+    if (version := box.store.version(folder)) and version == box.ledger.folders.version(folder):
+        return True
+    return not any(box.ledger.places.outline(folder)) and not box.store.names(folder)
 
 
 def _keep_horizon(box: OpenMailbox, folder: str, horizon: str, names: Collection[str]) -> None:
