@@ -73,11 +73,11 @@ def history(
 
 @click.command()
 @click.argument("label", type=click.Choice(LABELS))
-@click.argument("messages", metavar="ID|PATH...", nargs=-1, required=True)
+@click.argument("messages", metavar="ID|FILE...", nargs=-1, required=True)
 @mailbox_option
 @config_option
 def mark(label: Label, messages: tuple[str, ...], wanted: str | None) -> None:
-    """Teach a label, and move each message to where it belongs."""
+    """Say that messages are ham or spam, and move them there."""
     box, wishes = options.one_mailbox(wanted, writable=True, create=True), []
     for what in messages:
         try:
@@ -102,7 +102,7 @@ def mark(label: Label, messages: tuple[str, ...], wanted: str | None) -> None:
 @mailbox_option
 @config_option
 def review(port: int, wanted: str | None) -> None:
-    """Serve a page on loopback for checking and correcting verdicts."""
+    """Check and correct verdicts in your browser."""
     serve(options.config_path(), wanted, port, lambda link: say(f"Open {link}", "Ctrl-C stops."))
 
 
@@ -110,7 +110,7 @@ def review(port: int, wanted: str | None) -> None:
 @mailbox_option
 @config_option
 def digest(wanted: str | None) -> None:
-    """Put a message in the inbox that lists what was junked since the last one."""
+    """Put a list of what was junked in the inbox now."""
     config = options.load_config()
     if not config.folders:
         raise SpamwatchError("this host keeps no mail, so it has no inbox for a digest")

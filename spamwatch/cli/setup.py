@@ -39,8 +39,9 @@ _TRIES = 3
 @click.option("--database", metavar="URL", help="Share what is learnt, in postgresql://user@host/name.")
 @config_option
 def init(where: str | None, **given: str | None) -> None:
-    """Set up a filter for your mail ADDRESS, or for a Maildir, plain folders or a mail server.
+    """Set up a filter for your mail.
 
+    Give your ADDRESS, or an option for a Maildir or a mail server. With neither, it makes plain folders.
     The config is written in DIR, or else in your config folder.
     """
     options.refuse_extras("quote a pattern, so that the shell leaves it alone")

@@ -34,7 +34,7 @@ _ONE_PATH = "give --ham or --spam before each path, or name their folder"
 @mailbox_option
 @config_option
 def retrain(ham: tuple[str, ...], spam: tuple[str, ...], wanted: str | None) -> None:
-    """Learn from the labelled folders, and from any paths given."""
+    """Learn from your folders now, and from any paths given."""
     options.refuse_extras(_ONE_PATH)
     config = options.load_config()
     if ham or spam:
@@ -138,7 +138,7 @@ def forget(paths: tuple[str, ...], wanted: str | None) -> None:
 @mailbox_option
 @config_option
 def evaluate(ham: tuple[str, ...], spam: tuple[str, ...], plot: Path | None, as_json: bool, wanted: str | None) -> None:
-    """Measure the filter on held-out mail of yours. Changes nothing."""
+    """Measure how well it does on your own mail. Changes nothing."""
     options.refuse_extras(_ONE_PATH)
     if plot:
         picture.check(plot)

@@ -84,7 +84,7 @@ def classify(paths: tuple[str, ...], as_json: bool, wanted: str | None) -> None:
 
 
 @click.command()
-@click.argument("path", metavar="ID|PATH")
+@click.argument("path", metavar="ID|FILE")
 @json_option
 @mailbox_option
 @config_option

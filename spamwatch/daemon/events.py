@@ -104,7 +104,7 @@ class FileEvents(events.FileSystemEventHandler):
         return True
 
     def are_held_up(self) -> bool:
-        """Whether the Observer has been busy since this was last asked. It takes seconds to pair up a flood of renames."""
+        """Whether the Observer has been busy since the last call. A flood of renames keeps it so for seconds."""
         before, self._last_look = self._last_look, (time.monotonic(), _time_in_other_threads())
         return self._last_look[1] - before[1] > (self._last_look[0] - before[0]) / 4
 

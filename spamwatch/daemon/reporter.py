@@ -47,7 +47,7 @@ class Reporter:
             self._tally.verdict(name, one.judgement.verdict, since.get(one.found.sighting.name))
 
     def learnt(self, learnt: Learnt) -> None:
-        self.log(*(f"{id_of(event.digest)} learnt {event.label}: {event.name}" for event in learnt.corrections))
+        self.log(*(f"learnt {event.label}: {event.name} (ID {id_of(event.digest)})" for event in learnt.corrections))
         self._tally.corrections(self._mailbox.name, len(learnt.corrections))
 
     def retrained(self, report: Report) -> None:
@@ -96,7 +96,7 @@ def _filed_line(filed: Filed) -> str:
     (sighting, reading), judgement, folder, place = filed
     where = "stays" if folder.is_inbox else f"-> {folder.name}/{'' if place.name == sighting.name else place.name}"
     limit = f" (read in part: {reading.limit})" if reading.limit else ""
-    return f"{id_of(place.digest)} {judgement.verdict:6} {judgement.score:6.2f} {sighting.name} {where}{limit}"
+    return f"{judgement.verdict:6} {judgement.score:6.2f} {sighting.name} {where}{limit} (ID {id_of(place.digest)})"
 
 
 def _dry_run_line(filed: Filed) -> str:

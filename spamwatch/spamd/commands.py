@@ -76,7 +76,10 @@ class Commands:
             self._host.enter(box, result.judged)
         limit = f" (read in part: {reading.limit})" if reading.limit else ""
         asker = "filter" if self._for_filter else "spamd"
-        log(f"{id_of(reading.identity.digest)} {verdict:6} {score:6.2f} {asker} {request.verb}{limit}", mailbox=name)
+        log(
+            f"{verdict:6} {score:6.2f} {asker} {request.verb}{limit} (ID {id_of(reading.identity.digest)})",
+            mailbox=name,
+        )
         self._host.count(name, verdict)
 
     def _told(self, request: Request) -> Label | None:

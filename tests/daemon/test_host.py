@@ -4,7 +4,7 @@ import fcntl
 import shutil
 
 import pytest
-from support import deliver, fill_maildir, letter, mail_in, make_maildir, wait_until
+from support import deliver, fill_maildir, letter, mail_in, make_maildir, move, wait_until
 
 from spamwatch.config import settings as config
 from spamwatch.mailbox.inventory import find_mailboxes

@@ -97,7 +97,7 @@ def test_the_test_string_is_junked_from_a_correspondent(new_home, maildir):
 def test_the_log_and_status_name_a_message_by_an_id_that_every_command_takes(home):
     for name in "ab":
         home.drop(name, letter("spam"))
-    [one, _] = re.findall(r" (\w{12}) spam ", home.run("run", "--once").err)
+    [one, _] = re.findall(r" spam .*ID (\w{12})", home.run("run", "--once").err)
     assert one in home.run("status").out
     assert ("more than these 1" in home.run("history", "--limit", 1).err, home.run("history").err) == (True, "")
     home.run("explain", one)

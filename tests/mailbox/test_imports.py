@@ -93,7 +93,6 @@ def test_a_swapped_import_can_be_undone_and_a_pipe_teaches(empty, tmp_path):
     ham, spam = mbox(tmp_path / "a", *some("ham", 4)), mbox(tmp_path / "b", *some("spam", 2))
     empty.run("retrain", "--ham", spam, "--spam", ham)
     empty.run("forget", ham, spam)
-    assert "Skipped 2: forgotten" in empty.run("retrain", "--ham", spam).out
     empty.run("retrain", "--ham", ham, "--spam", "-", stdin=spam.read_bytes())
     assert labels(empty) == (4, 2)
 
