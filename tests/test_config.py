@@ -45,7 +45,10 @@ def test_a_config_works_as_people_save_it(tmp_path, monkeypatch, codec):
         ("spamd: localhost", "HOST:PORT"),
         ("junk: a", "junk applies only with maildir"),
         ("imap: imap.example.org", "must be like imaps://"),
-        ("imap: imaps://ann@example.org", "either password_command or token_command"),
+        (
+            "imap: imaps://ann@example.org\npassword_command: a\ntoken_command: b",
+            "either password_command or token_command",
+        ),
         ("imap: imaps://ann:hunter2@example.org", "must not hold a password"),
         ("maildir: M\nimap: imap://a@b", "imap cannot be set together with maildir"),
         ("accounts: {../x: {imap: 'imap://a@b'}}", "no good name"),

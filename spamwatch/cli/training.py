@@ -112,7 +112,7 @@ def _summary(mailbox: Mailbox, report: Report) -> Iterator[str]:
         yield from (f"  {name}" for name in learnt.in_both[:_SHOWN])
     if report.misplaced:
         yield "These look misplaced:"
-        yield from (f"  {path} (labelled {label})" for path, label in report.misplaced)
+        yield from (f"  {path} (labelled {label}) (ID {its_id})" for path, label, its_id in report.misplaced)
         if len(summary.misplaced) > len(report.misplaced):
             yield f"`spamwatch history --misplaced` lists all {len(summary.misplaced)}."
 

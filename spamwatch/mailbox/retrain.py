@@ -35,7 +35,7 @@ class Report:
     learnt: Learnt = field(default_factory=Learnt)
     left: list[str] = field(default_factory=list)  # files that are newly left in place, and the cause
     imports: Imports = field(default_factory=Imports)
-    misplaced: list[tuple[str, str]] = field(default_factory=list)  # ID with address, and label
+    misplaced: list[tuple[str, str, str]] = field(default_factory=list)  # address, label and ID
 
 
 def retrain(
@@ -59,7 +59,7 @@ def retrain(
     doubts = {bytes.fromhex(digest): label for digest, label, _ in report.summary.misplaced[:_NAMED]}
     paths = {digest: imports.paths[digest] for digest in doubts if digest in imports.paths}
     paths |= {p.digest: box.store.address(p.folder, p.name) for p in box.ledger.places.holding(list(doubts))}
-    misplaced = [(f"{id_of(digest)}  {paths[digest]}", label) for digest, label in doubts.items() if digest in paths]
+    misplaced = [(paths[digest], label, id_of(digest)) for digest, label in doubts.items() if digest in paths]
     imports.paths.clear()
     return Report(
         report.summary, report.retrained or scanned.retrained, tracker.teacher.learnt, scanned.left, imports, misplaced

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 import worlds
 from fickle import Fickle
-from hypothesis import HealthCheck, seed, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 from imap_server import ImapServer
@@ -273,6 +273,36 @@ def test_mail_that_is_archived_junked_and_rescued_within_a_minute_is_ham(world):
     assert machine.mail[0].labels == {"ham"}
 
 
+@pytest.fixture
+def refusing():
+    """A machine whose server refuses, at the first two tries of each look, the commands that have these words."""
+    with ImapServer() as server, closing(Fickle(server.port)) as proxy:
+        machine, words = FickleMachine(server, proxy), []
+        machine.set_up(0)
+        proxy.chance.random = lambda: 1
+        proxy.on_command = lambda line: proxy.rate and any(word in line for word in words) and "refuse"
+        yield machine, words
+        machine.teardown()
+
+
+def test_mail_with_an_archived_copy_is_junked_while_junk_is_refused(refusing):
+    machine, words = refusing
+    machine.file_a_copy(which=1, read=False)
+    machine.turn()
+    words.append(b'"Junk"')
+    machine.move(which=1, where=machine.world.targets.index("junk"), how="move", read=False)
+    machine.turn()
+    assert machine.mail[3].labels == {"spam"}
+
+
+def test_junk_is_renamed_while_its_old_name_is_refused(refusing):
+    machine, words = refusing
+    words.append(b'"Junk"')
+    machine.rename_junk("Archives")
+    machine.restart()
+    assert machine.mail[2].labels == {"spam"}
+
+
 def run_machine(make, runs):
     limits = settings(
         max_examples=int(os.environ.get("RUNS", runs)),
@@ -280,6 +310,7 @@ def run_machine(make, runs):
         deadline=None,
         database=None,
         suppress_health_check=list(HealthCheck),
+        phases=[Phase.generate],  # shrinking takes minutes, and changes which faults the proxy plays
     )
     run_state_machine_as_test(seed(int(os.environ.get("SEED", 1)))(make), settings=limits)
 

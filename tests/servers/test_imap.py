@@ -309,7 +309,7 @@ def test_a_name_from_before_a_new_uidvalidity_and_mail_that_was_just_read_do_not
     assert [result.cause for result in store.move("INBOX", [stale], "Junk", None)] == ["changed while it was judged"]
     store.finish_moves("INBOX", "Junk", {stale.name: ""})
     user.client.add_flags(user.uid(spam, "INBOX"), ["\\Seen"])
-    assert list(store.move("INBOX", [fetched.sighting], "Junk", None, is_junking=True)) == [CHANGED]
+    assert list(store.move("INBOX", [fetched.sighting], "Junk", None, is_verdict=True)) == [CHANGED]
     assert b"spamwatch-junked" not in user.listing("INBOX")[user.uid(spam, "INBOX")][b"FLAGS"]
     assert spam in user.contents("INBOX")
 

@@ -46,10 +46,11 @@ def _move_back(box: OpenMailbox, done: Corrected) -> str:
     ]
     known = {(place.folder, place.key) for place in done.earlier.places}
     new = [copy for copy in copies if (copy.place.folder, copy.place.key) not in known]
-    ours = [copy for copy in new if copy.place.via is Via.FILING]
+    target = done.moved_to or box.store.destination(done.wish.label)  # which another process may have moved it to
+    ours = [copy for copy in new if copy.folder.name == target.name or copy.place.via is Via.FILING]
     for origin, copy in zip(origins, ours, strict=False):
         move_copy(box, copy, origin if origin.exists else box.store.destination(origin.side or HAM))
-    if len(ours) >= len(origins):
+    if len(ours) >= len(origins) and (origins or held_then <= held_now):
         return ""
     if copies:
         return f"it has since been moved to {(new or copies)[0].folder.title}, and stays there; its mark is taken back"

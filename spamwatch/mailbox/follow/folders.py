@@ -54,6 +54,7 @@ def refresh_folders(box: OpenMailbox) -> list[Folder]:
                 ledger.folders.put([folder._replace(exists=False)])
                 ledger.places.remove(places)
                 ledger.places.put(after_each(Change.LEAVE, places, since=now, left=now))
+                ledger.places.put(_no_longer_copies(box, folder, places))
         folders |= {name: folder for name, folder in (box.folders() if appeared else {}).items() if name in folders}
     return [folder for folder in folders.values() if folder.role not in (Role.IGNORE, Role.ALL)]
 
@@ -63,6 +64,15 @@ def unfetched_places(box: OpenMailbox, folder: Folder) -> list[Place]:
     store, now = box.store, time.time_ns()
     stamps = store.stamps(folder.name, store.names(folder.name).values())
     return [Place(folder.name, store.key(n), n, State.UNFETCHED, Via.SET_UP, stamps[n], now) for n in stamps]
+
+
+def _no_longer_copies(box: OpenMailbox, vanished: Folder, originals: list[Place]) -> list[Place]:
+    """A renamed folder's mail looks copied while the old name cannot be opened. It must never count as moved."""
+    folders, settled = box.folders(), []
+    for copy in after_each(Change.SETTLE, box.ledger.places.copies([place.digest for place in originals])):
+        is_still_spam = vanished.side == SPAM and folders[copy.folder].role not in (Role.JUNK, Role.INBOX)
+        settled.append(copy._replace(via=Via.JUNK if is_still_spam else copy.via, cause=folder_renamed.__name__))
+    return settled
 
 
 def _follow_rename(box: OpenMailbox, old: Folder, places: list[Place], new: Folder) -> list[Place]:

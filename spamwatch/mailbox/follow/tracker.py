@@ -8,7 +8,9 @@ from itertools import batched
 from typing import NamedTuple
 
 from spamwatch.batch.reader import Found, read_folders
+from spamwatch.labels import SPAM
 from spamwatch.mailbox.follow.arrivals import WEEK, arrivals_of, identify_spared, twins_of
+from spamwatch.mailbox.follow.changes import by_listing
 from spamwatch.mailbox.follow.intents import recover
 from spamwatch.mailbox.follow.owner import take_up_if_back
 from spamwatch.mailbox.learn.teacher import Taught, Teacher
@@ -19,7 +21,7 @@ from spamwatch.rules.moves.arrival import Arrival, Meaning
 from spamwatch.rules.moves.core import finished_copy, meaning_of
 from spamwatch.rules.moves.states import Change, after, after_each
 from spamwatch.rules.moves.vetoes import MOST_RESCUES
-from spamwatch.rules.places import ABSENT, COPIES, HELD, SECOND, SKIPPED, Delivery, Place, State, Via
+from spamwatch.rules.places import ABSENT, COPIES, DAY, HELD, SECOND, SKIPPED, Delivery, Place, State, Via
 from spamwatch.rules.roles import Folder, Role
 from spamwatch.stores.store import Obstacle, Skipped
 
@@ -173,6 +175,21 @@ class Tracker:
                 if pair := finished_copy(twins, folders):
                     unread[folders[pair[0].folder]].append(pair[0].name)
                     digests.append(pair[0].digest)
+            if unread and self._store.is_remote and not self._has_read_all_of_junk():
+                break
             for batch in read_folders(self._store, unread):
                 self.arrive(batch.folder, batch.found, alone=True)
             copies = self._places.copies(digests)
+
+    def _has_read_all_of_junk(self) -> bool:
+        """Until then, an original that has left may have been junked, and not deleted."""
+        junk = [name for name, folder in self.box.folders().items() if folder.exists and folder.side == SPAM]
+        lately = time.time_ns() - DAY  # by the message's date, since a server may refuse one for good
+        if any(
+            place.folder in junk and (place.stamp.date or lately) >= lately
+            for place in self._places.in_state(State.FAILED)
+        ):
+            return False
+        with suppress(PermissionError):
+            return not any(by_listing(self.box, name).new or not self._store.has_listed_all(name) for name in junk)
+        return False
