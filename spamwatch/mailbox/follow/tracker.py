@@ -64,6 +64,8 @@ class Tracker:
         found = self._store.find(folder, names)
         renamed = [there[key]._replace(name=name) for key, name in found.items() if name != there[key].name]
         missing = [place for key, place in there.items() if key not in found]
+        if missing and self._store.is_remote:
+            missing = self._without_doubtful(missing)
         if missing or renamed:
             gone = after_each(Change.LEAVE, missing, since=time.time_ns(), left=self._store.last_change(folder))
             with self._ledger.transaction():
@@ -71,6 +73,16 @@ class Tracker:
                 self._places.put(renamed + gone)
             self._departed.update(place.delivery for place in gone if place.digest)
         return bool(missing)
+
+    def _without_doubtful(self, missing: list[Place]) -> list[Place]:
+        """A message with a copy elsewhere is not recorded as gone before Junk has been listed.
+
+        A server does not say when mail came to a folder, so one that was junked would seem to have come there later.
+        """
+        others = set(self._places.holding([place.digest for place in missing if place.digest])) - set(missing)
+        if not others or self._unread_in_junk() is not None:
+            return missing
+        return [place for place in missing if place.digest not in {other.digest for other in others}]
 
     def arrive(self, folder: Folder, files: Sequence[Found], *, alone: bool = False) -> list[Sighted]:
         """Record messages and learn from them. New mail in the inbox is returned instead: filing will record it."""
@@ -175,21 +187,18 @@ class Tracker:
                 if pair := finished_copy(twins, folders):
                     unread[folders[pair[0].folder]].append(pair[0].name)
                     digests.append(pair[0].digest)
-            if unread and self._store.is_remote and not self._has_read_all_of_junk():
-                break
+            if unread and self._store.is_remote and self._unread_in_junk() != 0:
+                break  # an original that has left may have been junked, and not deleted
             for batch in read_folders(self._store, unread):
                 self.arrive(batch.folder, batch.found, alone=True)
             copies = self._places.copies(digests)
 
-    def _has_read_all_of_junk(self) -> bool:
-        """Until then, an original that has left may have been junked, and not deleted."""
+    def _unread_in_junk(self) -> int | None:
+        """How many messages there we have yet to read, or None if it cannot be listed now."""
         junk = [name for name, folder in self.box.folders().items() if folder.exists and folder.side == SPAM]
-        lately = time.time_ns() - DAY  # by the message's date, since a server may refuse one for good
-        if any(
-            place.folder in junk and (place.stamp.date or lately) >= lately
-            for place in self._places.in_state(State.FAILED)
-        ):
-            return False
+        lately = time.time_ns() - DAY  # a server may refuse a message for good
+        failed = [p for p in self._places.in_state(State.FAILED) if p.folder in junk and not 0 < p.stamp.date < lately]
         with suppress(PermissionError):
-            return not any(by_listing(self.box, name).new or not self._store.has_listed_all(name) for name in junk)
-        return False
+            new = sum(len(by_listing(self.box, name).new) for name in junk)
+            return new + len(failed) if all(map(self._store.has_listed_all, junk)) else None
+        return None
