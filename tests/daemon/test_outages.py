@@ -7,6 +7,9 @@ import pytest
 from postgres import sql
 from support import ask, deliver, letter, mail_in, move, request, wait_until
 
+from spamwatch.errors import OutageError
+from spamwatch.mailbox.file.delivery import check
+
 pytestmark = pytest.mark.sqlite
 
 FULL = """CREATE FUNCTION full_disk() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
@@ -55,3 +58,13 @@ def test_spamd_answers_on_a_full_disk(home, address):
     daemon = home.start("--spamd", address)
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (4000, 4000))
     assert b"Spam: True" in ask(address, request("CHECK", letter("spam")))
+
+
+def test_what_may_be_a_reply_to_the_user_is_kept_while_the_ledger_is_out_of_reach(home, monkeypatch):
+    def fail(*_):
+        raise OutageError("away")
+
+    with home.mailbox() as box:
+        monkeypatch.setattr(box.ledger.labels, "of", fail)
+        checks = [check(letter("spam", **headers), box.site, box) for headers in ({}, {"In_Reply_To": "<a@b>"})]
+    assert [one.judged.judgement.verdict for one in checks] == ["spam", "unsure"]

@@ -6,10 +6,12 @@ from datetime import datetime
 from email.message import EmailMessage
 
 import pytest
+from documents import attached, pdf_of
 from fickle import Fickle
 from imap_server import PASSWORD, ImapServer
 from support import letter
 
+from spamwatch.batch.parser import parse_safely
 from spamwatch.batch.reader import read_fetched, read_one
 from spamwatch.daemon.once import file_once
 from spamwatch.errors import LoginRefusedError
@@ -72,6 +74,13 @@ def test_a_long_message_is_the_same_message_without_its_attachment(home, user, p
         [(_, reading)] = read_fetched(box.store.inbox, fetched, None).found
     assert (reading.identity.digest, reading.tokens) == (read_one(raw).identity.digest, read_one(raw).tokens)
     assert proxy.bytes - before < 200_000
+
+
+def test_the_pdf_of_a_long_message_is_downloaded_and_read(home, user):
+    user.put(attached(pdf_of(letter("spam").decode()) + b"%" * 200_000, head="From: a@offers.example.com\n"))
+    with home.mailbox() as box:
+        [(_, fetched)] = box.store.fetch("INBOX", [max(box.store.names("INBOX"))])
+    assert fetched.start and "Subject:" in parse_safely(fetched.data, fetched.start).text
 
 
 def test_a_renamed_folder_is_not_downloaded_again(home, user, proxy):
