@@ -6,7 +6,7 @@ import shutil
 import pytest
 import worlds
 from imap_server import ImapServer, Relay
-from support import deliver, letter, mail_in, make_maildir, move
+from support import deliver, letter, link, mail_in, make_maildir, move
 
 
 def junk_one(home, maildir):
@@ -101,3 +101,14 @@ def test_history_and_explain_name_the_rule_by_which_a_move_taught_nothing(maildi
     assert line["untaught"].endswith("(rule: deleted)")
     assert maildir_home.json("explain", line["id"])[0]["untaught"] == line["untaught"]
     assert line["untaught"] in maildir_home.run("history").out
+
+
+def test_a_folders_new_role_takes_back_nothing_that_another_folder_also_taught(new_home, maildir):
+    deliver(archive := make_maildir(maildir / ".Archive"), letter("ham"), "cur", ":2,S")
+    link(mail_in(maildir)[0], archive)
+    home = new_home().init("--maildir", maildir)
+    home.run("retrain")
+    assert home.labels() == (26, 25, 0)
+    home.configure("trash: Archive")
+    home.run("retrain")
+    assert home.labels() == (25, 25, 0)

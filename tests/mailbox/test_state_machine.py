@@ -295,6 +295,17 @@ def test_mail_with_an_archived_copy_is_junked_while_junk_is_refused(refusing):
     assert machine.mail[3].labels == {"spam"}
 
 
+def test_no_copy_is_finished_while_its_original_may_be_among_unread_junk(refusing):
+    machine, _ = refusing
+    machine.file_a_copy(which=1, read=False)
+    machine.turn()
+    machine.move(which=1, where=machine.world.targets.index("junk"), how="move", read=False)
+    tracker, mail = Tracker(box := machine.mailbox), machine.mail[3]
+    tracker.leave("INBOX", changes.by_listing(box, "INBOX").missing)
+    tracker.finish_copies()
+    assert box.ledger.labels.of([mail.digest])[mail.digest].act == "found"
+
+
 def test_junk_is_renamed_while_its_old_name_is_refused(refusing):
     machine, words = refusing
     words.append(b'"Junk"')

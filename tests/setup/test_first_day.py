@@ -85,7 +85,7 @@ def test_from_an_address_to_filed_spam_a_digest_a_new_password_and_stop(home, se
 def test_no_password_is_sent_until_the_user_agrees(home, internet, server, user, typed):
     relay = Relay(server.tls_port)
     internet.pages["autoconfig.example.org"] = autoconfig("127.0.0.1", relay.port)
-    typed(home, ["init", user.name], ("Log in to", ""), code=1)
+    assert "nothing was sent" in typed(home, ["init", user.name], ("Log in to", ""), code=1)
     home.run("init", user.name, stdin=b"y\n" + PASSWORD.encode(), code=1)
     relay.close()
     assert (relay.connections, home.config.exists()) == (0, False)
