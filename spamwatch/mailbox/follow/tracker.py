@@ -49,12 +49,28 @@ class Tracker:
         self.teacher = Teacher(box.ledger)
         self._store, self._ledger, self._places = box.store, box.ledger, box.ledger.places
         self._departed: set[Delivery] = set()
+        self._postponed: list[tuple[str, list[str]]] = []  # the arguments for another `leave`
 
     def leave(self, folder: str, names: Sequence[str]) -> None:
         """Record which of these have gone, and the present names of the others."""
         for hints in batched(names, _AT_ONCE):
             with self.box.places_lock:
-                self._leave(folder, self._places.at(folder, map(self._store.key, hints)).values(), hints)
+                places = set(self._places.at(folder, map(self._store.key, hints)).values())
+                waiting = self._may_be_in_unread_junk(places) if self._store.is_remote else set()
+                self._postponed += [(folder, [place.name for place in waiting])] if waiting else []
+                self._leave(folder, places - waiting, hints)
+
+    def _may_be_in_unread_junk(self, places: set[Place]) -> set[Place]:
+        """Those with a copy elsewhere, while Junk has mail that we have not read.
+
+        A server does not say when mail came to a folder. If such a message were recorded as gone now, and we were cut
+        off, it would later seem to have been deleted, and the one in Junk to be a new copy.
+        """
+        others = set(self._places.holding([place.digest for place in places if place.digest])) - places
+        if not others or self._has_read_all_of_junk():
+            return set()
+        copied = {other.digest for other in others}
+        return {place for place in places if place.digest in copied}
 
     def _leave(self, folder: str, places: Iterable[Place], hints: Sequence[str] = ()) -> bool:
         """Tell whether any has gone."""
@@ -64,8 +80,6 @@ class Tracker:
         found = self._store.find(folder, names)
         renamed = [there[key]._replace(name=name) for key, name in found.items() if name != there[key].name]
         missing = [place for key, place in there.items() if key not in found]
-        if missing and self._store.is_remote:
-            missing = self._without_doubtful(missing)
         if missing or renamed:
             gone = after_each(Change.LEAVE, missing, since=time.time_ns(), left=self._store.last_change(folder))
             with self._ledger.transaction():
@@ -73,16 +87,6 @@ class Tracker:
                 self._places.put(renamed + gone)
             self._departed.update(place.delivery for place in gone if place.digest)
         return bool(missing)
-
-    def _without_doubtful(self, missing: list[Place]) -> list[Place]:
-        """A message with a copy elsewhere is not recorded as gone before Junk has been listed.
-
-        A server does not say when mail came to a folder, so one that was junked would seem to have come there later.
-        """
-        others = set(self._places.holding([place.digest for place in missing if place.digest])) - set(missing)
-        if not others or self._unread_in_junk() is not None:
-            return missing
-        return [place for place in missing if place.digest not in {other.digest for other in others}]
 
     def arrive(self, folder: Folder, files: Sequence[Found], *, alone: bool = False) -> list[Sighted]:
         """Record messages and learn from them. New mail in the inbox is returned instead: filing will record it."""
@@ -174,6 +178,10 @@ class Tracker:
 
     def finish_copies(self, *, everywhere: bool = False) -> None:
         """Learn from the copies whose originals have left."""
+        postponed, self._postponed = self._postponed, []
+        for folder, names in postponed:
+            with suppress(PermissionError):
+                self.leave(folder, names)
         if everywhere:
             copies = [place for state in COPIES for place in self._places.in_state(state)]
         else:
@@ -187,18 +195,15 @@ class Tracker:
                 if pair := finished_copy(twins, folders):
                     unread[folders[pair[0].folder]].append(pair[0].name)
                     digests.append(pair[0].digest)
-            if unread and self._store.is_remote and self._unread_in_junk() != 0:
-                break  # an original that has left may have been junked, and not deleted
             for batch in read_folders(self._store, unread):
                 self.arrive(batch.folder, batch.found, alone=True)
             copies = self._places.copies(digests)
 
-    def _unread_in_junk(self) -> int | None:
-        """How many messages there we have yet to read, or None if it cannot be listed now."""
+    def _has_read_all_of_junk(self) -> bool:
         junk = [name for name, folder in self.box.folders().items() if folder.exists and folder.side == SPAM]
         lately = time.time_ns() - DAY  # a server may refuse a message for good
-        failed = [p for p in self._places.in_state(State.FAILED) if p.folder in junk and not 0 < p.stamp.date < lately]
+        if any(p.folder in junk and not 0 < p.stamp.date < lately for p in self._places.in_state(State.FAILED)):
+            return False
         with suppress(PermissionError):
-            new = sum(len(by_listing(self.box, name).new) for name in junk)
-            return new + len(failed) if all(map(self._store.has_listed_all, junk)) else None
-        return None
+            return not any(by_listing(self.box, name).new or not self._store.has_listed_all(name) for name in junk)
+        return False
