@@ -11,7 +11,7 @@ UNSURE: Final = "unsure"
 SPAM: Final = "spam"
 LABELS: Final[tuple[Label, Label]] = (HAM, SPAM)
 
-MINIMUM: Final = {HAM: 20, SPAM: 10}  # examples without which nothing is junked
+MINIMUM: Final = {HAM: 20, SPAM: 10}  # examples without which nothing is junked by its score
 
 ONLY_MAILBOX: Final = "default"  # the name of a config's mailbox, if it has just one
 

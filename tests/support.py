@@ -23,6 +23,7 @@ from spamwatch.mailbox.inventory import find_mailboxes
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "sample_mail"
+GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 
 _WORDS = {
     "ham": "agenda budget garden review minutes draft lunch train school report kitchen release patch choir library "

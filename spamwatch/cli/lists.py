@@ -9,7 +9,7 @@ from spamwatch.cli.options import config_option, mailbox_option, say
 from spamwatch.errors import SpamwatchError
 lazy from spamwatch.config.lists import ListName, list_of, put_on
 lazy from spamwatch.config.settings import parse_senders
-lazy from spamwatch.mail.addresses import address
+lazy from spamwatch.mail.addresses import addresses
 lazy from spamwatch.mail.identity import is_id
 lazy from spamwatch.mailbox.report.history import sender_of
 
@@ -44,7 +44,7 @@ def _senders(name: ListName, what: str, wanted: str | None) -> list[str]:
     if is_id(what):
         return [sender_of(options.one_mailbox(wanted, writable=True), what)]
     try:
-        return sorted(parse_senders(address(what) or what if "<" in what else what))  # as a mail client copies it
+        return sorted(parse_senders(addresses(what) or what if "<" in what else what))  # as a mail client copies them
     except ValueError as error:
         raise SpamwatchError(f"{name} {error}") from None
 

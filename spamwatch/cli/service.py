@@ -8,7 +8,7 @@ import click
 from spamwatch.cli import options
 from spamwatch.cli.options import config_option, mailbox_option, say
 from spamwatch.errors import SpamwatchError
-lazy from spamwatch.config.settings import Config
+lazy from spamwatch.config.settings import Config, config_file, example
 lazy from spamwatch.daemon.loop import Daemon
 lazy from spamwatch.daemon.once import file_once
 lazy from spamwatch.mailbox.inventory import is_served
@@ -36,10 +36,13 @@ def start() -> None:
 @config_option
 def stop() -> None:
     """Stop running in the background, and stay stopped after a reboot."""
-    config = options.load_config()
+    try:
+        config = options.load_config()
+    except SpamwatchError:  # a daemon outlasts a broken config, and its path is enough to find that by
+        config = example(config_file(options.config_path()), {})[0]
     if [service for service in services(config) if service.stop()]:
         say("It has stopped, and stays so after a reboot. What it has learnt is kept.")
-    elif is_served(config):
+    elif is_served(options.load_config()):
         raise SpamwatchError("it is running, but not through `spamwatch start`; stop it where it was started")
     else:
         say("It is not running.")

@@ -45,6 +45,8 @@ def init(where: str | None, **given: str | None) -> None:
     The config is written in DIR, or else in your config folder.
     """
     options.refuse_extras("quote a pattern, so that the shell leaves it alone")
+    if "://" in (where or ""):  # which is not repeated, as it may hold a password
+        raise SpamwatchError("a server's URL goes after --imap, and without its password")
     keys = _checked({key: value for key, value in given.items() if value})
     address = _address_in(where or "") if not keys.keys() & {"imap", "maildir"} else ""
     folder = Path(where).expanduser() if where and not address else None

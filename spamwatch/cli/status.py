@@ -90,7 +90,7 @@ def _status_page(found: dict[str, Any]) -> Iterator[str]:
         yield f"           and, provisionally, {found['own_verdicts']} that you left where they were filed"
     yield f"Retrained  {_when(found['retrained'])}" + ("" if found["retrained"] else "; run `spamwatch retrain`")
     if found["needs"]:
-        yield f"Cut        none: nothing is junked until it has learnt {found['needs']}"
+        yield f"Cut        none: nothing is junked by its score until it has learnt {found['needs']}"
     else:
         yield f"Cut        {found['cut']:.2f}" + (
             f", {found['site_share']:.0%} from the site model" if found["site_share"] else ""

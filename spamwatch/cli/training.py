@@ -104,7 +104,7 @@ def _summary(mailbox: Mailbox, report: Report) -> Iterator[str]:
     if not summary.lack:
         yield f"Mail that scores {with_caution(summary.cut, mailbox.config.caution):.2f} or more is spam."
     elif (mailbox.site.model() or Model()).summary.lack:
-        yield f"Nothing is junked until it has learnt {summary.lack}."
+        yield f"Nothing is junked by its score until it has learnt {summary.lack}."
     else:
         yield f"The site model serves until this one has learnt {summary.lack}."
     if learnt.in_both:

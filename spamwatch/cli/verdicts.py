@@ -79,7 +79,9 @@ def classify(paths: tuple[str, ...], as_json: bool, wanted: str | None) -> None:
             elif why != INDEX:
                 options.complain(f"{source.shown}: {why.cause}")
     if model.summary.lack and not as_json:
-        options.complain(f"nothing is junked until it has learnt {model.summary.lack}; see `spamwatch retrain`")
+        options.complain(
+            f"nothing is junked by its score until it has learnt {model.summary.lack}; see `spamwatch retrain`"
+        )
     sys.exit(bool(errors))
 
 

@@ -12,7 +12,7 @@ from typing import Literal
 import yaml
 
 from spamwatch.config.paths import replace_file
-from spamwatch.config.settings import Config, load, parse, parse_senders
+from spamwatch.config.settings import Config, config_file, parse, parse_senders
 from spamwatch.errors import SpamwatchError
 
 type ListName = Literal["allow", "block"]
@@ -25,7 +25,7 @@ def list_of(config: Config, sender: str) -> ListName | None:
 
 def put_on(path: Path, sender: str, wanted: ListName | None) -> ListName | None:
     """Have a sender on this list and on no other. Return the list that it was on."""
-    path = load(path).path
+    path = config_file(path)
     folder = os.open(path.resolve().parent, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)  # two commands at once must not lose an entry

@@ -65,10 +65,14 @@ class Config:
         return {role: getattr(self, role) for role in _NAMED_ROLES} | {Role.UNSURE: self.unsure_name}
 
 
-def load(path: Path) -> Config:
+def config_file(path: Path) -> Path:
+    """Given the file or its folder."""
     path = Path(os.path.abspath(path))
-    if path.is_dir():
-        path /= CONFIG_NAME
+    return path / CONFIG_NAME if path.is_dir() else path
+
+
+def load(path: Path) -> Config:
+    path = config_file(path)
     try:
         with path.open("rb") as file:
             changed, source = os.fstat(file.fileno()).st_ctime_ns, file.read(MAX_SIZE + 1)
@@ -273,7 +277,11 @@ def parse_senders(value: object) -> frozenset[str]:
     entries = [entry for item in _list(value) for entry in re.split(r"[\s,，;]+", item.lower()) if entry]
     senders = [re.sub(r"^(\*?[@.]|mailto:)", "", entry) for entry in entries]
     for sender in senders:
-        if not re.fullmatch(r"([^@<>*\"]+@)?[\w-]+(\.[\w-]+)*", sender) or not re.search("[@.]", sender):
+        if (
+            not sender.isprintable()
+            or not re.fullmatch(r"([^@<>*\"]+@)?[\w-]+(\.[\w-]+)*", sender)
+            or not re.search("[@.]", sender)
+        ):
             raise ValueError(f"takes bare addresses and domains, and {sender} is neither")
     return frozenset(senders)
 

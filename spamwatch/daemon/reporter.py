@@ -56,7 +56,7 @@ class Reporter:
         self.log(*report_lines(report))
         lack = "" if self._mailbox.config.site_ham else report.summary.lack
         if lack and lack != self._lack:
-            self.log(f"nothing is junked until it has learnt {lack}; to train it, {_HOW_TO_TRAIN}")
+            self.log(f"nothing is junked by its score until it has learnt {lack}; to train it, {_HOW_TO_TRAIN}")
         self._lack = lack
 
     def is_stuck(self, name: str, cause: str) -> None:

@@ -51,6 +51,8 @@ def read_html(markup: str, max_marks: int, *, laid_out: bool = False) -> Page:
     if (marks := markup.count("<") + markup.count("&")) > max_marks:
         markup = markup[: len(markup) - len(re.split("[<&]", markup, maxsplit=max_marks + 1)[-1])][:-1]
     pieces = _MARKUP.split(markup.replace("\0", ""))
+    if laid_out:
+        pieces += [None, None, None, "/a", "", ""]  # so that a link which is never closed is shown too
     written = pieces[4::6]
     lower = {name: (name or "").lower() for name in dict.fromkeys(written)}
     names, attributes = list(map(lower.__getitem__, written)), pieces[5::6]

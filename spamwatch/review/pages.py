@@ -113,7 +113,11 @@ def _start(visited: Visited, view: View) -> Pending:
         status = {"error": describe(outage)} if outage else status_of(box)
         waiting = {wish["id"]: wish for wish in waiting_corrections(box)}
         last = {"outcome": steps.outcome(box), "step": steps.last, "restored": steps.restored}
-        return values | last | {"status": status, "faults": faults_in(status), "waiting": waiting}
+        return (
+            values
+            | last
+            | {"is_offline": bool(outage), "status": status, "faults": faults_in(status), "waiting": waiting}
+        )
 
     pending.answer = visited.worker.submit(job)
     pending.answer.add_done_callback(lambda _: setattr(pending, "finished", time.monotonic()))

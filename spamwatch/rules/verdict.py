@@ -12,6 +12,7 @@ from spamwatch.mail.identity import Identity
 from spamwatch.rules.labels import Act, Entry
 
 BY_SCORE = "its score reaches the cut"
+A_TEST = "it holds GTUBE, the standard string for testing a spam filter"
 OURS = "it is spamwatch's own digest"
 
 _CAUTION_STEP = 0.5
@@ -78,7 +79,7 @@ def _ruling(identity: Identity, policy: Policy, entry: Entry | None, is_reply: b
     if entry and entry.is_label:
         return entry.label, f"you labelled this message {entry.label}"
     if identity.is_test:
-        return SPAM, "it holds GTUBE, the standard string for testing a spam filter"
+        return SPAM, A_TEST
     if (policy.allow or policy.block) and "@" in (sender := address(identity.sender)):
         names = sender.rpartition("@")[2].rstrip(".").split(".")[-10:]
         for listed in (sender, *(".".join(names[start:]) for start in range(len(names)))):

@@ -32,6 +32,7 @@ class Skipped(NamedTuple):
     cause: str = ""  # empty where it is not worth a word
 
 
+CONNECTION_FAILED = "the connection failed"
 CHANGED = Skipped(Obstacle.BUSY, "changed while it was judged")
 
 

@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median, quantiles
 from tempfile import TemporaryDirectory
+from urllib.parse import quote
 from urllib.request import ProxyHandler, build_opener
 
 from rig import (
@@ -237,17 +238,24 @@ class Bench:
         with subprocess.Popen([*home.command, "review"], stdout=subprocess.PIPE, text=True) as server:
             try:
                 link = server.stdout.readline().split()[1]
+                first = quote(home.output("history", "--limit", 1).split()[-1])
                 for page in (
+                    f"?list=all&q={first}",  # before anything has been read ahead
                     "",
                     "?list=junked",
                     "?list=all&page=100",
                     "?list=misplaced",
                     "overview",
-                    "?q=nothing-has-this",
+                    "?list=all&q=nothing-has-this",
+                    "?list=all&q=nor-this",
                 ):
                     start = time.perf_counter()
-                    fetch(link + page).read()
-                    row(f"review: /{page}", f"{time.perf_counter() - start:.2f} s")
+                    reply = fetch(link + page)
+                    lines, drawn = reply.read().count(b"<li>"), time.perf_counter() - start
+                    while reply.status == 202:
+                        reply = fetch(link + page)
+                    whole = time.perf_counter() - start
+                    row(f"review: /{page}", f"{lines} lines after {drawn:.2f} s, and whole after {whole:.2f} s")
             finally:
                 server.terminate()
         self.reset()

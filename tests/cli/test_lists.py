@@ -47,12 +47,14 @@ def test_an_id_means_the_senders_address_and_never_a_domain(home):
     home.run("run", "--once")
     ids = {line["from"]: line["id"] for line in home.json("history")}
     assert "no proper address" in home.run("allow", ids["<*@example.com>"], code=1).err
-    home.run("allow", ids["Ann <Ann@Offers.example>"], "Bob <bob@example.org>", "@example.net")
+    home.run("allow", ids["Ann <Ann@Offers.example>"], "Bob <bob@example.org>, Cy <cy@example.org>", "@example.net")
+    home.run("allow", "--remove", "cy@example.org")
     assert home.run("allow").out.split() == ["ann@offers.example", "bob@example.org", "example.net"]
     assert "no longer on the allow list" in home.run("block", "example.net").out
     home.run("allow", "--remove", "bob@example.org", "example.net")
     assert (home.run("allow").out, home.run("block").out) == ("ann@offers.example\n", "example.net\n")
-    assert "neither" in home.run("block", "nonsense", code=1).err
+    for nonsense in ("nonsense", "caf\udce9@example.org"):
+        assert "neither" in home.run("block", nonsense, code=1).err
 
 
 def test_a_saved_config_takes_effect_and_a_broken_one_leaves_the_old_in_force(home):

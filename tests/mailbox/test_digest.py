@@ -5,12 +5,11 @@ import time
 from email import message_from_bytes, policy
 
 import pytest
-from support import deliver, letter, mail_in, make_maildir, move
+from support import GTUBE, deliver, letter, mail_in, make_maildir, move
 
 from spamwatch.daemon.once import file_once
 from spamwatch.mail.defanging import defanged
-
-GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+from spamwatch.mailbox.report import status
 
 
 def digests_in(folder):
@@ -66,6 +65,16 @@ def test_it_comes_when_it_is_due_and_names_a_fault(maildir_home, maildir, monkey
         once(maildir_home)
         assert len(digests_in(maildir)) == expected
     assert "neither judged nor learnt" in text_of(digests_in(maildir)[0])
+
+
+def test_mail_that_a_daemon_is_about_to_file_is_no_fault(maildir_home, maildir, monkeypatch):
+    deliver(maildir, letter("ham"))
+    monkeypatch.setattr(status, "STUCK_SECONDS", -1)
+    with maildir_home.mailbox() as box:
+        assert status.lasting_faults(box)
+        (claim := box.mailbox.claim()).take("", inbox_too=False)
+        assert not status.lasting_faults(box)
+        claim.release()
 
 
 @pytest.mark.parametrize(

@@ -149,7 +149,7 @@ def test_each_mailbox_shows_what_it_lacks_and_its_faults(new_home, tmp_path, pag
     (home.path / "state/mailboxes/bob/ledger.sqlite").write_bytes(b"rubbish" * 999)
     with serving(home) as link:
         page.goto(link)
-        expect(page.get_by_text("Nothing is junked until")).to_contain_text("retrain --ham")
+        expect(page.get_by_text("Nothing is junked by its score until")).to_contain_text("retrain --ham")
         page.get_by_label("Mailbox").select_option("bob")
         page.get_by_role("button", name="Open").click()
         expect(page.get_by_role("alert")).to_contain_text("damaged")

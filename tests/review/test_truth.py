@@ -11,7 +11,7 @@ from html import unescape
 import pytest
 from fickle import Fickle
 from imap_server import PASSWORD, ImapServer
-from support import deliver, fill_maildir, letter, link, mail_in, make_maildir, move
+from support import GTUBE, deliver, fill_maildir, letter, link, mail_in, make_maildir, move
 
 from spamwatch.config.settings import load
 from spamwatch.daemon.once import file_once
@@ -136,6 +136,34 @@ def test_undo_spares_a_later_correction_and_outlives_a_folder(maildir_home, mail
     assert page.client.get("/message/000000000000").status_code == 404
 
 
+def test_undo_brings_back_every_copy_and_the_wish_that_a_mark_replaced(maildir_home, maildir, read_only):
+    raw = letter("ham", Subject="twice")
+    for _ in range(2):
+        deliver(maildir, raw)
+    [one], page = file(maildir_home).values(), Page(maildir_home)
+    page.mark("spam", one)
+    assert (page.undo().startswith("Undone"), folders_of(maildir, "twice")) == (True, ["INBOX"] * 2)
+    read_only.append(True)
+    page.mark("spam", one)
+    page.mark("ham", one)
+    page.undo()
+    read_only.clear()
+    page.open()
+    assert folders_of(maildir, "twice") == ["Junk"] * 2
+
+
+def test_a_repeated_mark_and_a_test_message_get_true_words(page, ids, maildir):
+    page.mark("ham", ids[0])
+    where(maildir, "cheap 0")[0].unlink()
+    assert "but gone" in page.mark("ham", ids[0])
+    deliver(maildir, letter("ham", Subject="test", body=GTUBE))
+    one = file(page.home)["test"]
+    assert (page.mark("ham", one), one in page.ids) == (
+        "1 not learnt, being a test message, but moved to INBOX.",
+        False,
+    )
+
+
 def test_a_double_click_is_one_step_and_undo_takes_the_last(page, ids, maildir):
     for _ in range(2):
         assert page.mark("ham", ids[0]) == "Marked 1 as not spam, and moved to INBOX."
@@ -219,14 +247,14 @@ def test_joiners_and_direction_marks_stay_and_overrides_go(home):
 def test_html_keeps_its_layout_and_shows_links_and_pictures_as_text(home):
     html = """<p>One\n line<br>two</p><div hidden>filler</div><table><tr><td>a</td><td>b</td></tr><tr><td>c</table>
     <p><a href="https://example.org/?a=1&amp;b">Pay</a><img alt="A logo" src="x">
-    <ul><li>first<li>second</ul><pre>a\n  b"""
+    <ul><li>first<li>second</ul><pre>a\n  b<a href=//x>c"""
     _, paragraphs = shown(home, f"Content-Type: text/html\n\n{html}".encode())
     expected = [
         "One line\ntwo",
         "a\tb\nc",
         "Pay <https://example.org/?a=1&b> [A logo]",
         "• first\n• second",
-        "a\n\xa0\xa0b",
+        "a\n\xa0\xa0bc <//x>",
     ]
     assert paragraphs == expected
 
@@ -267,9 +295,8 @@ def test_after_any_steps_the_words_match_the_mailbox(page, ids, maildir, read_on
             before_each_step.setdefault(page.texts(r'"step" value="(\d+)"')[0], (number, before[number]))
         elif act == "undo" and (step := page.texts(r'"step" value="(\d+)"')):
             (number, back), said = before_each_step[step[0]], page.undo()
-            assert folders_of(maildir, subjects[number]) == (back if said.startswith("Undone") else before[number]), (
-                said
-            )
+            expected = back if said.startswith("Undone") else before[number]
+            assert folders_of(maildir, subjects[number]) == expected or "holds again" in said, said
         assert [len(where(maildir, subject)) for subject in subjects] == [1] * 5
 
 
@@ -309,6 +336,16 @@ def test_over_imap_a_cut_move_is_finished_and_an_undo_outlasts_an_outage(account
     assert (page.undo().startswith("Undone"), len(user.contents("INBOX")), len(user.contents("Junk"))) == (True, 25, 26)
 
 
+def test_while_the_server_is_down_a_waiting_mark_can_be_undone_and_a_search_says_that_it_cannot_be_made(account):
+    page, one, user, proxy = account
+    proxy.on_command = lambda line: "cut before"
+    assert ("1 waiting" in page.mark("ham", one), page.undo().startswith("Undone")) == (True, True)
+    assert "cannot be searched" in page.open("/?q=other").html
+    proxy.on_command = lambda line: None
+    (page.home.state / "trouble").write_text("imap://a@b: its password is not at hand")
+    assert (page.open().ids, len(user.contents("Junk")), (page.home.state / "trouble").exists()) == ([one], 26, True)
+
+
 def test_a_dropped_connection_is_renewed_and_a_refused_password_is_not_tried_at_each_load(account):
     page, one, _, proxy = account
     cuts = ["cut before"]
@@ -319,7 +356,7 @@ def test_a_dropped_connection_is_renewed_and_a_refused_password_is_not_tried_at_
     proxy.commands.clear()
     for _ in range(6):
         assert "refused" in page.open().faults
-    assert sum(command.startswith((b"AUTHENTICATE", b"LOGIN")) for command in proxy.commands) == 2
+    assert sum(command.startswith((b"AUTHENTICATE", b"LOGIN")) for command in proxy.commands) == 1
 
 
 def test_a_silent_account_holds_up_neither_its_own_page_nor_another(new_home, server):

@@ -68,3 +68,4 @@ def test_it_gives_up_on_sources_that_never_answer(internet, found):
 
 def test_a_mistyped_address_is_not_taken_for_a_folder(found):
     assert "an address is like" in found("ann@example,org")
+    assert "--imap" in (said := found("imaps://ann:hunter2@127.0.0.1")) and "hunter2" not in said

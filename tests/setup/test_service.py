@@ -51,3 +51,11 @@ def test_a_daemon_that_was_started_by_hand_is_left_to_its_owner(desk):
     assert "already running" in home.run("start", code=1).err
     assert "where it was started" in home.run("stop", code=1).err
     assert daemon.stop() == 0
+
+
+def test_it_can_be_stopped_while_its_config_is_broken(desk):
+    home = desk().init()
+    home.run("start")
+    home.configure("caution: [")
+    assert "has stopped" in home.run("stop").out
+    assert "spamwatch.yaml" in home.run("stop", code=1).err

@@ -11,14 +11,14 @@ from spamwatch.mailbox.file.verdicts import cut_of
 from spamwatch.mailbox.mailbox import OpenMailbox
 from spamwatch.mailbox.report import history
 from spamwatch.mailbox.report.history import Head, Heads, Line
+from spamwatch.rules.verdict import A_TEST
 
 PAGE = 50
 _AT_ONCE = 250
-_VERDICTS = {"check": [UNSURE, SPAM], "junked": [SPAM], "unsure": [UNSURE]}
 
 
 class Query(NamedTuple):
-    name: str  # one of `_VERDICTS`, "misplaced", "corrected" or "all"
+    name: str  # "check", "junked", "unsure", "misplaced", "corrected" or "all"
     days: float
     closest_first: bool = False
     words: str = ""
@@ -81,5 +81,8 @@ def _events(box: OpenMailbox, query: Query) -> Iterable[Event]:
             return past.corrections(since)
         case "all":
             return past.of_every_message(since, near=near)
+        case "check":  # a test message can get no label, so it would never leave this list
+            unlabelled = past.verdicts([UNSURE, SPAM], since, near=near, unlabelled=True)
+            return (event for event in unlabelled if event.reason != A_TEST)
         case name:
-            return past.verdicts(_VERDICTS[name], since, near=near, unlabelled=name == "check")
+            return past.verdicts([SPAM if name == "junked" else UNSURE], since, near=near)

@@ -17,6 +17,7 @@ from spamwatch.mailbox.follow.folders import current_folders
 from spamwatch.mailbox.mailbox import Mailbox, OpenMailbox
 from spamwatch.rules.places import State
 from spamwatch.rules.roles import Role
+from spamwatch.stores.store import CONNECTION_FAILED
 
 STUCK_SECONDS = 600
 _REFUSED_CONFIG = "refused-config"
@@ -34,7 +35,7 @@ def note_trouble(mailbox: Mailbox, cause: str) -> None:
 
 def note_server_is_back(box: OpenMailbox) -> None:
     """If the daemon's trouble is with the connection, clear it, which makes the daemon try again at once."""
-    if _trouble(box).startswith(f"{box.store.address('').removesuffix('/')}: "):
+    if CONNECTION_FAILED in _trouble(box):
         note_trouble(box.mailbox, "")
 
 
@@ -134,6 +135,8 @@ def faults_in(status: dict[str, Any]) -> list[str]:
 def lasting_faults(box: OpenMailbox) -> list[str]:
     """Without trouble that has only just begun, and may pass."""
     status = status_of(box)
+    if status.get("running") and not _trouble(box):  # it has just started, and is about to file what has waited
+        status["stuck"] = ""
     faults = [*faults_in(status), *status.get("refusals", ())]
     with suppress(FileNotFoundError):
         if trouble_file(box.mailbox).stat().st_mtime > time.time() - STUCK_SECONDS:

@@ -18,7 +18,7 @@ from spamwatch.config.accounts import Account, Server
 from spamwatch.errors import SpamwatchError
 from spamwatch.stores.imap import login
 from spamwatch.stores.imap.answers import Data, quoted
-from spamwatch.stores.store import RefusedError, ThrottledError
+from spamwatch.stores.store import CONNECTION_FAILED, RefusedError, ThrottledError
 
 type Command = Callable[[IMAP4], tuple[str, Any]]
 
@@ -61,10 +61,12 @@ class Connection:
             raise SpamwatchError(f"{self._url}: {_cause_of(error, self._account.server)}") from None
 
     def renew(self) -> None:
-        """Connect, unless the connection that there is still works."""
+        """Connect, unless the connection that there is still works. It never tries a password that was refused."""
         with suppress(SpamwatchError):
             if self._imap:
                 self.run(lambda imap: imap.noop())
+        if not self._imap:
+            login.refuse_if_refused(self._account, self._refusals)
         with self._use():
             pass
 
@@ -151,7 +153,7 @@ def _cause_of(error: Exception, server: Server) -> str:
         )
     is_silent = "timed out" in str(error)
     cause = f"no answer for {login.TIMEOUT:.0f} seconds" if is_silent else getattr(error, "strerror", "") or error
-    return f"the connection failed: {cause}"
+    return f"{CONNECTION_FAILED}: {cause}"
 
 
 def _ask(imap: IMAP4, command: Command) -> tuple[str, Data]:

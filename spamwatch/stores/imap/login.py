@@ -11,6 +11,7 @@ from contextlib import suppress
 from hashlib import sha256
 from imaplib import IMAP4, IMAP4_SSL
 from pathlib import Path
+from typing import NamedTuple
 
 from spamwatch.config import passwords
 from spamwatch.config.accounts import Account, Server, tls_context
@@ -25,6 +26,12 @@ _BUSY = re.compile(
 )
 _WRONG = re.compile(r"(?i)AUTHENTICATIONFAILED|invalid cred|incorrect|wrong|password")
 _REFUSED_PAUSE = 60, 3600  # the first, and the longest; servers lock an account after a few wrong passwords
+
+
+class _Refusal(NamedTuple):
+    times: int  # in a row
+    answer: str
+    time: float
 
 
 def connect(account: Account, refusals: Path) -> IMAP4:
@@ -65,22 +72,29 @@ def _greeted(server: Server) -> IMAP4:
         raise SpamwatchError(f"{server.url}: no answer for {TIMEOUT / 3:.0f} seconds; {advice}") from None
 
 
+def refuse_if_refused(account: Account, refusals: Path) -> None:
+    """For a caller that nothing else keeps from trying again and again."""
+    if refusals.exists() and (refusal := _last_refusal(account, _secret(account), refusals)):
+        raise LoginRefusedError(f"{refusal.answer}; to have it tried again, run `spamwatch login`")
+
+
 def _wait_if_refused(account: Account, secret: str, refusals: Path) -> int:
     """Return how often in a row this secret has been refused. A server's slip may explain the first time."""
-    try:
-        fingerprint, count, answer = json.loads(refusals.read_text())
-        last = refusals.stat().st_mtime
-    except OSError, ValueError:
+    if not (refusal := _last_refusal(account, secret, refusals)):
         return 0
-    if fingerprint != _fingerprint(account, secret):
-        return 0
-    if count > 1 and last <= time.time() < (
-        until := last + min(_REFUSED_PAUSE[0] * 2 ** (count - 2), _REFUSED_PAUSE[1])
-    ):
-        raise LoginRefusedError(
-            f"{answer}; the same is not tried again before {time.strftime('%H:%M', time.localtime(until))}"
-        )
-    return int(count)
+    until = refusal.time + min(_REFUSED_PAUSE[0] * 2 ** (refusal.times - 2), _REFUSED_PAUSE[1])
+    if refusal.times > 1 and refusal.time <= time.time() < until:
+        clock = time.strftime("%H:%M", time.localtime(until))
+        raise LoginRefusedError(f"{refusal.answer}; the same is not tried again before {clock}")
+    return refusal.times
+
+
+def _last_refusal(account: Account, secret: str, refusals: Path) -> _Refusal | None:
+    with suppress(OSError, ValueError):
+        fingerprint, times, answer = json.loads(refusals.read_text())
+        if fingerprint == _fingerprint(account, secret):
+            return _Refusal(times, answer, refusals.stat().st_mtime)
+    return None
 
 
 def _fingerprint(account: Account, secret: str) -> str:
