@@ -28,6 +28,7 @@ class AccountThread:
         self._pause = 0.0
         self._stopping = threading.Event()
         session.take_claim()
+        session.claim.note_look()
         store.forget_refused_login()  # a start or a reload says that something was put right
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -93,6 +94,7 @@ class AccountThread:
     def _take_steps(self, box: OpenMailbox) -> None:
         """Deal with the inbox and whatever else is queued."""
         session = self.session
+        session.claim.note_look()
         if session.look(box, self._store.inbox).missing:  # most likely to Junk
             for folder in box.folders().values():
                 if folder.exists and folder.role is Role.JUNK:

@@ -40,6 +40,16 @@ class Claim:
         while self._descriptors:
             os.close(self._descriptors.pop())
 
+    def note_look(self) -> None:
+        """Record that the holder has just looked at the inbox."""
+        with suppress(OSError):
+            self._path.touch(0o600)
+
+    def last_look(self) -> float:
+        with suppress(OSError):
+            return self._path.stat().st_mtime
+        return 0
+
     def is_taken(self) -> bool:
         with suppress(FileNotFoundError), self._path.open("rb") as lock:
             return not _try(lock.fileno(), fcntl.LOCK_SH)

@@ -117,6 +117,11 @@ def test_status_fails_once_an_accounts_mail_has_waited(home, server, user, monke
         assert (status_of(box)["waiting"], status_of(box)["stuck"]) == (1, "")
     user.put(letter("ham"), date=datetime.now() - timedelta(minutes=11))
     assert "run `spamwatch start`" in home.run("status", code=1).out.splitlines()[0]
+    with home.mailbox() as box:  # as if a daemon had just looked, and the old one had been rescued since
+        (claim := box.mailbox.claim()).take("", inbox_too=False)
+        claim.note_look()
+        assert status_of(box)["stuck"] == ""
+        claim.release()
 
 
 def test_a_tls_error_names_its_cause(home, server, user, monkeypatch):

@@ -155,10 +155,12 @@ def _backlog(box: OpenMailbox, trouble: str, *, is_running: bool) -> dict[str, A
     store, inbox = box.store, box.store.inbox
     is_new = inbox.exists and (inbox.role is Role.DROP or box.ledger.store_facts["set up"])
     arrivals = store.arrivals(changes.by_listing(box, inbox.name).new if is_new else [])
+    # A server gives only a message's date, and one that was rescued a moment ago keeps its old one.
+    last_look = box.mailbox.claim().last_look() if is_running and store.is_remote else 0
     stuck = ""
     if arrivals and trouble:
         stuck = trouble
-    elif arrivals and min(arrivals) / 1e9 < time.time() - STUCK_SECONDS:
+    elif arrivals and max(min(arrivals) / 1e9, last_look) < time.time() - STUCK_SECONDS:
         stuck = f"mail has waited in {store.address(inbox.name)} for over {STUCK_SECONDS // 60} minutes"
         stuck += "; see the daemon's log" if is_running else "; run `spamwatch start`"
     return {"waiting": len(arrivals), "stuck": stuck}
