@@ -6,13 +6,13 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from imap_server import PASSWORD, ImapServer
-from support import ROOT, letter
+from support import ROOT, letter, wait_until
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demos_an_imap_account_and_the_review_page_work(source, new_home, tmp_path, monkeypatch):
+def test_the_demos_an_imap_account_the_service_and_the_review_page_work(source, new_home, tmp_path, monkeypatch):
     if source == "git" and not (ROOT / ".git").exists():
         pytest.skip("needs a clone")
     monkeypatch.chdir(tmp_path)
@@ -36,10 +36,16 @@ def test_the_demos_an_imap_account_and_the_review_page_work(source, new_home, tm
         home.run("run", "--once")
         assert raw in user.contents("Junk")
         assert "ExecStart" in home.run("unit").out
+        home.env["PATH"] = str(tmp_path / "venv/bin")  # with no service manager on it
+        try:
+            home.run("start")
+            assert home.run("status").out.startswith("Working.")
+        finally:
+            home.run("stop")
         with subprocess.Popen([*home.command, "review"], env=home.env, stdout=subprocess.PIPE, text=True) as page:
             try:
                 link, fetch = page.stdout.readline().split()[1], build_opener(ProxyHandler({})).open
-                assert b"winner winner" in fetch(link).read()
+                wait_until(lambda: b"winner winner" in fetch(link).read())
                 assert fetch(f"{link}static/review.js").status == 200
             finally:
                 page.terminate()

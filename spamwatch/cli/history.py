@@ -62,7 +62,9 @@ def history(
                 set_cell_size(printable(line.folder or "(gone)" * mailbox.config.folders), 10),
                 set_cell_size(printable(line.sender), 32),
             )
-            say(f"{line.id}  {when}  {event.label:6} {event.score:6.1f}  {folder}  {sender}  {line.subject[:80]}")
+            say(f"{line.id}  {when}  {event.label:6} {event.score:z6.1f}  {folder}  {sender}  {line.subject[:80]}")
+            if line.label not in ("", event.label) and not misplaced:
+                say(f"{'':14}you have labelled it {line.label}")
             if line.untaught:
                 say(f"{'':14}its move to {line.folder} taught nothing: {line.untaught}")
     if limit and not lines and not as_json:
@@ -118,6 +120,7 @@ def digest(wanted: str | None) -> None:
 
     def one(box: OpenMailbox) -> None:
         subject, prefix = store_digest(box), f"[{box.name}] " if len(mailboxes) > 1 else ""
-        say(prefix + (f"In the inbox now: {subject}" if subject else "Nothing was junked since the last digest."))
+        where = "In the inbox now" + ("" if config.maildir or config.accounts else f", to be filed in {config.ham}")
+        say(prefix + (f"{where}: {subject}" if subject else "Nothing new was junked, so there is no digest."))
 
     options.for_each(mailboxes, one)

@@ -83,7 +83,9 @@ def one_mailbox(wanted: str | None, *, writable: bool, needs_config: bool = True
         raise SpamwatchError("this host serves any user, so name one with --mailbox")
     mailboxes = mailboxes_of(config, wanted, create=create)
     if len(mailboxes) != 1:
-        raise SpamwatchError(f"the config matches {len(mailboxes)} mailboxes; choose one with --mailbox NAME")
+        raise SpamwatchError(
+            f"the config matches {len(mailboxes)} mailboxes, as `status` lists; choose one with --mailbox NAME"
+        )
     return click.get_current_context().with_resource(mailboxes[0].open(writable=writable))
 
 

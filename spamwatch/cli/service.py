@@ -21,7 +21,7 @@ lazy from spamwatch.setup.units import systemd_unit
 @click.command()
 @config_option
 def start() -> None:
-    """Run in the background from now on, also after a reboot."""
+    """Run in the background from now on."""
     config = options.load_config()
     best, *others = services(config)
     if any(service.is_running() for service in (best, *others)):

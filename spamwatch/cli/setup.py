@@ -136,7 +136,7 @@ def _with_typed_password[Result](server: Server, log_in: Callable[[str], Result]
         except LoginRefusedError as error:
             if not (tries_left := tries_left - 1):
                 raise
-            options.complain(str(error))
+            options.complain(f"{error}; was the password mistyped?")
 
 
 def _say_what_comes_next(config: Config, mailboxes: list[Mailbox]) -> None:
@@ -170,7 +170,7 @@ def _roles(store: Store) -> Iterator[str]:
     if junk not in folders:
         yield "That folder does not exist yet. If your spam is in another, name it as `junk` in the config."
     else:
-        yield "To change a role, name the folder under that key in the config."
+        yield "If a folder is taken for the wrong kind, name it in the config, as in `trash: Old`."
 
 
 @click.command()
@@ -191,8 +191,8 @@ def login(wanted: str | None) -> None:
 
     if account.command:
         log_in("")
-        say("The command in the config gives what the server takes, so no password is kept.")
+        say("The login works with the command in the config, so no password is kept.")
     else:
         password, _ = _with_typed_password(account.server, log_in)
-        say(f"The server takes it. It is kept in {passwords.keep(account, password)}.")
+        say(f"The password works. It is kept in {passwords.keep(account, password)}.")
     note_trouble(mailbox, "")

@@ -87,13 +87,13 @@ def _status_page(found: dict[str, Any]) -> Iterator[str]:
     if found["other_filters_spam"]:
         yield f"           and {found['other_filters_spam']} that another filter put in Junk"
     if found["own_verdicts"]:
-        yield f"           and, provisionally, {found['own_verdicts']} that you left where they were filed"
-    yield f"Retrained  {_when(found['retrained'])}" + ("" if found["retrained"] else "; run `spamwatch retrain`")
+        yield f"           and, provisionally, {found['own_verdicts']} by its own verdicts"
+    yield f"Retrained  {_when(found['retrained'])}"
     if found["needs"]:
         yield f"Cut        none: nothing is junked by its score until it has learnt {found['needs']}"
     else:
-        yield f"Cut        {found['cut']:.2f}" + (
-            f", {found['site_share']:.0%} from the site model" if found["site_share"] else ""
+        yield f"Cut        {found['cut']:.2f}, the score from which mail is spam" + (
+            f"; {found['site_share']:.0%} of it is the site model's" if found["site_share"] else ""
         )
     yield from (f"Server     {refusal}" for refusal in found["refusals"])
     yield from (f"Skipped    {files['count']}: {files['cause']}" for files in found["skipped"])

@@ -116,7 +116,7 @@ def explain(path: str, as_json: bool, wanted: str | None) -> None:
         say(f"Moved    Its last move taught nothing: {untaught}")
     if scored.passage:
         say(f"Passage  The prose counts as its worst passage: …{scored.passage}…")
-    say("Shares   " + ", ".join(f"{view.name} {view.share:+.2f}" for view in views))
+    say("Made of  " + ", ".join(f"{view.name} {view.share:+.2f}" for view in views))
     for side in ("spam", "ham"):
         if lines := [
             f"  {view.name:8}{weight:+6.2f}  {token}" for view in views for token, weight in getattr(view, side)

@@ -86,11 +86,16 @@ def example(path: Path, settings: Mapping[str, str]) -> tuple[Config, str]:
     text = (shipped("config") / CONFIG_NAME).read_text("utf-8")
     if settings.keys() - {"database", "spamd"}:
         text = re.sub(r"(?m)^(?=(inbox|ham|spam):)", "# ", text)
+    if path.name != CONFIG_NAME:  # two configs in one folder must not share what is learnt
+        text = text.replace("\nstate: state", f"\nstate: {_quoted(f'{path.stem}-state')}")
     for key, value in settings.items():
-        quoted = yaml.safe_dump(value, allow_unicode=True, default_style='"', width=MAX_SIZE).strip()
-        line = f"{key}: {value if key in ('folders', 'digest_days') else quoted}"
+        line = f"{key}: {value if key in ('folders', 'digest_days') else _quoted(value)}"
         text = text.replace(re.findall(rf"(?m)^# {key}: .*", text)[0], line, 1)
     return parse(text.encode(), Path(os.path.abspath(path))), text
+
+
+def _quoted(text: str) -> str:
+    return yaml.safe_dump(text, allow_unicode=True, default_style='"', width=MAX_SIZE).strip()
 
 
 def parse_address(text: str, base: Path) -> Address:
@@ -282,7 +287,7 @@ def parse_senders(value: object) -> frozenset[str]:
             or not re.fullmatch(r"([^@<>*\"]+@)?[\w-]+(\.[\w-]+)*", sender)
             or not re.search("[@.]", sender)
         ):
-            raise ValueError(f"takes bare addresses and domains, and {sender} is neither")
+            raise ValueError(f"takes bare addresses and domains, and `{sender}` is neither")
     return frozenset(senders)
 
 

@@ -19,7 +19,7 @@ from spamwatch.mailbox.mailbox import Mailbox, Site
 
 def refuse_to_overwrite(path: Path) -> None:
     if path.exists():
-        raise SpamwatchError(f"{path}: exists and was left as it is; edit it, or choose another folder")
+        raise SpamwatchError(f"{path}: exists and was left as it is; for a second filter, add --config OTHER.yaml")
     if (path.parent / "cur").is_dir():
         raise SpamwatchError(f"{path.parent}: a Maildir cannot hold the config; if you meant a pattern, quote it")
 

@@ -148,7 +148,7 @@ class _Background:
             raise SpamwatchError(f"it could not start: {cause}")
         return [
             "It runs in the background, but will not survive a reboot: there is no systemd or launchd for you here.",
-            f"After one, run `spamwatch start` again. Its log is {log}.",
+            f"After one, run this command again. Its log is {log}.",
         ]
 
     def stop(self) -> bool:

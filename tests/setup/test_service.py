@@ -59,3 +59,8 @@ def test_it_can_be_stopped_while_its_config_is_broken(desk):
     home.configure("caution: [")
     assert "has stopped" in home.run("stop").out
     assert "spamwatch.yaml" in home.run("stop", code=1).err
+
+
+def test_two_configs_in_one_folder_are_two_filters(maildir_home):
+    maildir_home.run("init", "--config", other := maildir_home.path / "other.yaml")
+    assert (maildir_home.labels(), maildir_home.labels("--config", other)) == ((25, 25, 0), (0, 0, 0))

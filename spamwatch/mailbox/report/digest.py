@@ -74,7 +74,7 @@ def _text(box: OpenMailbox, lines: Sequence[history.Line], total: int, faults: S
         yield ""
     if lines:
         junk = defanged(box.store.destination(SPAM).title, 100)
-        yield f"This mail was moved to {junk} since the last digest. The closest calls come first."
+        yield f"This mail has lately been moved to {junk}. The closest calls come first."
         yield f"If you want one of them, move it from {junk} to your inbox, and spamwatch learns from that."
         yield "Many providers empty that folder after 30 days."
         yield ""
