@@ -32,7 +32,7 @@ def test_a_config_works_as_people_save_it(tmp_path, monkeypatch, codec):
         ("ham: [a, b]", "ham must be one piece of text"),
         ("spamd_tell_over_tcp: maybe", "true or false"),
         ("spamd: 99999", "port"),
-        ("allow: [Ann <a@example.org>]", "ann is neither"),
+        ("allow: [Ann <a@example.org>]", "`ann` is neither"),
         ("allow: [@example.org]", "quote a value"),
         ("allow: example.org\nblock: example.org", "in both"),
         ("ham：a", "plain colon"),

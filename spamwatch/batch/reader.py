@@ -22,7 +22,6 @@ from spamwatch.stores.imports import Source, read_source
 from spamwatch.stores.store import Fetched, Skipped, Store, failure
 lazy from spamwatch.batch.parser import parse_safely
 lazy from spamwatch.batch.scoring import score_all
-lazy from spamwatch.mail.addresses import public_suffixes
 lazy from spamwatch.mail.message import Message
 lazy from spamwatch.mail.tokens import tokenize
 
@@ -129,7 +128,6 @@ def _weigh_each[Tag](
 
 def load_reader() -> None:
     """Import what reading needs now: before workers are forked, or before the first message is waiting."""
-    public_suffixes()
     import_module("spamwatch.batch.scoring")
     import_module("spamwatch.bayes.model")
 

@@ -23,6 +23,7 @@ from spamwatch.daemon.reporter import report_lines
 from spamwatch.daemon.trainers import SITE, Answer, Job, Trainers
 from spamwatch.errors import SpamwatchError, describe
 from spamwatch.log import log
+from spamwatch.mail.addresses import public_suffixes
 from spamwatch.mailbox.inventory import find_mailboxes
 from spamwatch.mailbox.mailbox import Site
 from spamwatch.mailbox.report.status import note_refused_config
@@ -64,6 +65,7 @@ class Daemon:
         try:
             start_helper()
             load_reader()
+            public_suffixes()
             self._start()
             systemd.notify("READY=1")
             while self._signals <= {signal.SIGHUP}:

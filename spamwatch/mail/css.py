@@ -14,17 +14,14 @@ _ZERO = re.compile(r"0*\.?0*(px|pt|r?em|%)?(?<=.)")
 _TINY = re.compile(r"[0-3](\.\d+)?px|[0-2](\.\d+)?pt")
 _NAME = re.compile(r"[.#][\w-]+")
 _SHOWING = re.compile("display|visibility|opacity|font|height|color")
-# A quick look, which spares reading nearly all styles. Each starts with a word, which makes it quick to find.
-_MAY_HIDE = [
-    re.compile(pattern)
-    for pattern in (
-        "hidden",
-        r"display\s*:\s*none",
-        "transparent",
-        r"opacity\s*:\s*0(?!\.[1-9])",
-        r"font-size\s*:\s*[0-3](?!\d)",
-    )
-]
+# A quick look, which spares reading nearly all styles. Each is tried only where its word is.
+_MAY_HIDE = {
+    "hidden": re.compile("hidden"),
+    "transparent": re.compile("transparent"),
+    "none": re.compile(r"display\s*:\s*none"),
+    "opacity": re.compile(r"opacity\s*:\s*0(?!\.[1-9])"),
+    "font-size": re.compile(r"font-size\s*:\s*[0-3](?!\d)"),
+}
 
 
 class Hiding(IntEnum):
@@ -43,7 +40,8 @@ class Sheet(NamedTuple):
 def those_that_may_hide(styles: Sequence[str]) -> set[str]:
     """They are searched as one text."""
     text, found = "\0".join(styles).lower(), set()
-    starts = sorted(match.start() for pattern in _MAY_HIDE for match in pattern.finditer(text))
+    patterns = (pattern for word, pattern in _MAY_HIDE.items() if word in text)
+    starts = sorted(match.start() for pattern in patterns for match in pattern.finditer(text))
     index = 0
     for last, start in pairwise([0, *starts]):
         index += text.count("\0", last, start)

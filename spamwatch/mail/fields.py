@@ -27,7 +27,6 @@ _NOT_EVIDENCE = re.compile(
     r"|(x-)?(status|keywords|t?uid|content-length|lines|subject)$|(.*-)?(date|expires)(-|$)|.*time(stamp)?$"
 )
 _SIGNATURE = re.compile(r"(dkim|arc|domainkey|x-google-dkim)-.*(signature|seal)$")
-_SIGNER = re.compile(r"\b[ds]=[^;]*", re.ASCII)
 
 
 def prose(message: Message, passage: str = "") -> Fields:
@@ -90,7 +89,7 @@ def metadata(message: Message) -> Fields:
             if name == "received":
                 value = value.rpartition(";")[0] or value
             elif word == "signature":
-                value = " ".join(_SIGNER.findall(value))
+                value = " ".join(tag for tag in map(str.strip, value.split(";")) if tag.startswith(("d=", "s=")))
             if "=?" in value or not value.isascii():
                 value = fold(header_text(value[:_HEADER], contents.charset, guess=name == "from"))
             fields.append((name, value[:_HEADER]))

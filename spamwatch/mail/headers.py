@@ -14,6 +14,7 @@ from spamwatch.mail.charsets import decode
 
 MAX_BLOCK = 256 * 1024  # of all the headers of one message, its parts included
 MAX_VALUE = 4096
+_SHORT = 120  # characters; most parts have such headers, and the same few
 
 Headers = list[tuple[str, str]]  # lower-case name and raw value; 8-bit bytes are surrogate escapes
 
@@ -73,13 +74,20 @@ def parse_block(block: bytes, *, whole_message: bool) -> tuple[Headers, bytes]:
 
 
 def _parse(text: str) -> tuple[Headers, str]:
-    """The parser takes a line at a time, so it is given each header unfolded."""
     end = found.end() if (found := _HEADERS.match(text)) else 0
     if not end:
         return [], text
+    return (_parse_often if end < _SHORT else _parse_once)(text[:end]), text[end:]
+
+
+def _parse_once(text: str) -> Headers:
+    """The parser takes a line at a time, so it is given each header unfolded."""
     parser = FeedParser(policy=_POLICY)
-    parser.feed(text[:end].replace("\n ", " ").replace("\n\t", "\t"))
-    return list(parser.close().raw_items()), text[end:]
+    parser.feed(text.replace("\n ", " ").replace("\n\t", "\t"))
+    return list(parser.close().raw_items())
+
+
+_parse_often = lru_cache(maxsize=256)(_parse_once)
 
 
 def raw_bytes(value: str) -> bytes:

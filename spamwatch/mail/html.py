@@ -9,6 +9,7 @@ from collections import Counter
 from functools import lru_cache
 from html import unescape
 from itertools import chain, compress, count
+from operator import concat
 from typing import NamedTuple
 
 from spamwatch.mail import css
@@ -18,7 +19,7 @@ lazy from spamwatch.mail import layout
 _ATTRIBUTES = r"""(?:[^>=]*+=\s*+(?:"[^"]*+"?|'[^']*+'?|[^\s>]*+))*+[^>]*+"""
 _MARKUP = re.compile(
     rf"""<(?: ((?i:style|script|title))(?=[\s>]) ({_ATTRIBUTES})>? ((?:[^<]*+(?:<(?!/(?i:\1)[\s/>])|(?=<)))*+[^<]*+)
-            | (/?[a-zA-Z][^\s/>]*+) ({_ATTRIBUTES})>?
+            | (/?[a-zA-Z][^\s/>]*+) (|{_ATTRIBUTES})(?:>|\Z)
             | !-- (?:-?> | (?:[^-]*+-(?!-!?>))*+ [^-]*+ (?:--!?>)?)
             | [!?/] [^>]*+>? )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
@@ -58,7 +59,7 @@ def read_html(markup: str, max_marks: int, *, laid_out: bool = False) -> Page:
     names, attributes = list(map(lower.__getitem__, written)), pieces[5::6]
     gaps = {name: " " * (name.lstrip("/") in _BREAKS_WORDS) for name in lower.values()}
     # Each tag gives a gap or none, and the text that follows it.
-    texts = list(map(str.__add__, map(gaps.__getitem__, names), pieces[6::6]))
+    texts = list(map(concat, map(gaps.__getitem__, names), pieces[6::6]))
     if laid_out:
         pieces[0], *texts = layout.texts(
             pieces[0], zip(names, map(_named, attributes), pieces[6::6], strict=True), _BLOCKS
@@ -130,6 +131,8 @@ def _end_of_run(names: list[str], attributes: list[str | None], start: int, hidi
 
 
 def _unescaped(text: str) -> str:
+    if "&" not in text:
+        return text
     pieces = _ENTITY.split(text)
     pieces[1::2] = map(_character, pieces[1::2])
     return "".join(pieces)

@@ -36,7 +36,7 @@ _BY_ENDING = {
     "pdf": "application/pdf",
 }
 _ENCODING = re.compile(r"[\w-]+(?![^(]*\))")  # the first word outside a comment
-_LINK_HOST = re.compile(r"://([\w.-]{1,100})")
+_HOST = re.compile(r"[\w.-]{1,100}")
 _ATTACHED_MAIL = {"message/rfc822", "message/global"}
 _ENCODINGS = ("base64", "quoted-printable")
 _SPACE_OR_NOT = b" " * 33 + b"x" * 223
@@ -187,8 +187,8 @@ class Contents:
         self.charset = self.charset or charset
         if kind.joins_lines:
             text = _SOFT_BREAK.sub("", text.replace("\r", ""))
-        if "://" in text and not self._is_quoting:
-            self.links += _LINK_HOST.findall(text, 0, MAX_TEXT)
+        if not self._is_quoting:
+            self.links += _link_hosts(text[:MAX_TEXT])
         if is_html:
             text = self._read_html(text)
         self.texts.append(text[:MAX_TEXT])
@@ -206,6 +206,11 @@ class Contents:
             self.hidden_words += _words(page.hidden)
             self.hidden = (self.hidden + page.hidden)[:_MAX_HIDDEN]
         return page.text if len(page.text) <= MAX_TEXT or self._laid_out else _SPACES.sub(" ", page.text)
+
+
+def _link_hosts(text: str) -> list[str]:
+    """Splitting finds them sooner than a search would."""
+    return [found[0] for found in map(_HOST.match, text.split("://")[1:]) if found]
 
 
 def _words(text: str) -> int:

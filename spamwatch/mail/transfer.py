@@ -13,7 +13,7 @@ _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\n")
 def transfer_decode(data: bytes, encoding: str) -> bytes:
     after = b""
     if encoding == "quoted-printable":
-        data = _PADDED_SOFT_BREAK.sub(b"=\n", data) if b" \n" in data or b"\t\n" in data else data
+        data = _PADDED_SOFT_BREAK.sub(b"=\n", data)
     elif data.translate(None, _BASE64):
         # Decoders skip stray characters. But a line that is mostly text is a list's footer, or all is mislabelled.
         end = next((line.start() for line in _LINE.finditer(data) if _is_text(line[0].strip())), len(data))
