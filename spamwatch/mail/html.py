@@ -9,7 +9,7 @@ from collections import Counter
 from functools import lru_cache
 from html import unescape
 from itertools import chain, compress, count
-from operator import concat
+from operator import add
 from typing import NamedTuple
 
 from spamwatch.mail import css
@@ -59,7 +59,7 @@ def read_html(markup: str, max_marks: int, *, laid_out: bool = False) -> Page:
     names, attributes = list(map(lower.__getitem__, written)), pieces[5::6]
     gaps = {name: " " * (name.lstrip("/") in _BREAKS_WORDS) for name in lower.values()}
     # Each tag gives a gap or none, and the text that follows it.
-    texts = list(map(concat, map(gaps.__getitem__, names), pieces[6::6]))
+    texts: list[str] = list(map(add, map(gaps.__getitem__, names), pieces[6::6]))
     if laid_out:
         pieces[0], *texts = layout.texts(
             pieces[0], zip(names, map(_named, attributes), pieces[6::6], strict=True), _BLOCKS
