@@ -89,13 +89,13 @@ class ImapServer:
         subprocess.run(
             [openssl, "req", "-x509", *key, *name, "-out", self.certificate], check=True, capture_output=True
         )
-        (path / "passwords").write_text("".join(f"user{n}@example.org:{{plain}}{PASSWORD}\n" for n in range(20_000)))
+        (path / "passwords").write_text("".join(f"user{n}@example.org:{{plain}}{PASSWORD}\n" for n in range(6000)))
         values = {"user": account.pw_name, "group": grp.getgrgid(account.pw_gid).gr_name, "path": path}
         values |= {"port": self.port, "tls_port": self.tls_port, "extensions": " ".join(EXTENSIONS - set(without))}
         (path / "dovecot.conf").write_text(_CONFIG.format(**values) + settings.replace("PATH", str(path)))
         (path / "dovecot.log").touch()
         self._process = subprocess.Popen([program, "-F", "-c", path / "dovecot.conf"])
-        self._users = iter(range(20_000))
+        self._users = iter(range(6000))
         wait_until(self._is_listening, "for Dovecot")
 
     def _is_listening(self):

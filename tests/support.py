@@ -10,6 +10,7 @@ import subprocess
 import time
 from collections import Counter
 from email.message import EmailMessage
+from functools import cache
 from itertools import count
 from pathlib import Path
 from zlib import crc32
@@ -44,7 +45,11 @@ def _next_seed():
 
 def letter(kind, seed=None, *, body=None, **headers):
     """A distinct message in the vocabulary of `kind`. Keyword arguments set headers: `In_Reply_To="<a@b>"`."""
-    seed = _next_seed() if seed is None else seed
+    return _letter(kind, _next_seed() if seed is None else seed, body, **headers)
+
+
+@cache
+def _letter(kind, seed, body, **headers):
     chance = random.Random(f"{kind}{seed}")
     words = _WORDS[kind].split()
     message = EmailMessage()
@@ -65,7 +70,7 @@ def wait_until(condition, what="", seconds=30):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting {what}"
-        time.sleep(0.02)
+        time.sleep(0.04)
     return result
 
 

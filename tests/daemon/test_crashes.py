@@ -38,7 +38,7 @@ def assert_nothing_lost_or_learnt(home, sent, folders):
     assert (status["ham"], status["spam"], status["corrections"], status["waiting"]) == (25, 25, 0, 0)
 
 
-@pytest.mark.parametrize("across_file_systems", [False, True])
+@pytest.mark.parametrize("across_file_systems", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_kills_lose_nothing_in_plain_folders(home, request, across_file_systems):
     if across_file_systems:
         home.use_inbox(request.getfixturevalue("elsewhere"))

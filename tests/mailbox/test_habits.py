@@ -66,7 +66,7 @@ class Box:
         return self.root / folder
 
 
-@pytest.fixture(params=["once", "daemon"])
+@pytest.fixture(params=["once", pytest.param("daemon", marks=pytest.mark.slow)])
 def box(request, new_home, tmp_path):
     return Box(new_home(), fill_maildir(tmp_path / "mail/ann"), request.param == "daemon")
 

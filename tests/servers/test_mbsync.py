@@ -62,7 +62,9 @@ def laptop(dovecot, tmp_path):
     return laptop
 
 
-@pytest.mark.parametrize("order", [("INBOX", "Junk"), ("Junk", "INBOX")], ids="-then-".join)
+@pytest.mark.parametrize(
+    "order", [("INBOX", "Junk"), pytest.param(("Junk", "INBOX"), marks=pytest.mark.slow)], ids="-then-".join
+)
 def test_junking_syncs_up_and_a_rescue_syncs_down(dovecot, imap, laptop, new_home, order):
     home = new_home().init("--maildir", laptop.path)
     home.configure("block: [blocked.example]")

@@ -11,7 +11,7 @@ import pytest
 from dovecot import Dovecot
 from support import ROOT, letter, require, wait_until
 
-pytestmark = pytest.mark.skipif(os.getuid() != 0, reason="mail servers start as root")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.getuid() != 0, reason="mail servers start as root")]
 
 FORGED = b"X-Spam-Flag: YES\nX-Spam-Status: Yes, score=99\n"
 MAIN = """\

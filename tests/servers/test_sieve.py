@@ -4,7 +4,7 @@ import pytest
 from support import letter, mail_in, wait_until
 
 
-@pytest.mark.parametrize("marker", ["filter", "spamc"])
+@pytest.mark.parametrize("marker", ["filter", pytest.param("spamc", marks=pytest.mark.slow)])
 def test_what_sieve_junks_is_no_label_until_the_user_moves_it(dovecot, imap, server_home, spamc, spamd_socket, marker):
     def mark(raw):
         return spamc(stdin=raw) if marker == "spamc" else server_home.run("filter", stdin=raw).stdout
