@@ -17,8 +17,7 @@ from spamwatch.stores.disk.directory import Directory, OpenDirectory, own_like
 from spamwatch.stores.store import CHANGED, Fetched, Obstacle, Skipped, Store, failure
 
 _HEADER_END = re.compile(rb"[^\r\n]\r?\n\r?\n")
-
-
+_SHOWN_HEADERS = re.compile(rb"\n(?i:from|subject|content-type)[ \t]*:.*+(?:\n[ \t].*+)*+")
 _COARSE_TIME = 2 * 10**9  # some file systems keep times to two seconds
 
 
@@ -105,7 +104,8 @@ class DiskStore(Store, ABC):
 
     def heads(self, folder: str, names: Sequence[str]) -> dict[str, bytes]:
         fetched = ((name, one.data) for name, one in self.fetch(folder, names) if isinstance(one, Fetched))
-        return {name: data[: end.end() if (end := _HEADER_END.search(data)) else None] for name, data in fetched}
+        heads = ((name, data[: end.end() if (end := _HEADER_END.search(data)) else None]) for name, data in fetched)
+        return {name: b"".join(_SHOWN_HEADERS.findall(b"\n" + head)).lstrip() or head for name, head in heads}
 
     def add_to_inbox(self, raw: bytes) -> None:
         name = f"{time.time_ns() // 10**9}.R{os.urandom(8).hex()}.spamwatch"

@@ -136,10 +136,11 @@ class ImapAccount(Store):
             return {}
         was_selected = self._connection.selected
         selected = self._folders.select(folder)
-        if selected is was_selected:
-            with suppress(RefusedError):  # a session sees neither arrivals nor departures until it asks
-                self._connection.run(lambda imap: imap.noop())
         uids = [uid_of(name) for name in names if name.startswith(f"{selected.validity}-")]
+        # A session sees neither arrivals nor departures until it asks. For downloading older mail, it need not.
+        if selected is was_selected and (items != download.WITH_START or max(uids, default=0) >= selected.next_uid):
+            with suppress(RefusedError):
+                self._connection.run(lambda imap: imap.noop())
         found, refused = download.ask(self._connection, uids, items)
         results: dict[str, Answer | str] = {}
         for uid, answer in found.items():
