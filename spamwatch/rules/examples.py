@@ -14,6 +14,7 @@ MAX_EXAMPLES = 5000  # of each label
 MAX_VERDICTS = 1200  # of each side
 BYTES_PER_EXAMPLE = 3300  # on average, so that long mail cannot outgrow memory
 SCARCE_HAM = 50
+_LARGE = 32_000  # bytes; all larger mail is one kind, or most of a sample would be mail with attachments
 _SLACK = 1.05  # choosing what to drop reads all tokens, so it is not done for every new example
 
 
@@ -91,6 +92,6 @@ def worth_fetching(places: Iterable[Place], room: int) -> set[Place]:
     """A sample of old mail across folders, years and sizes, so that no flood of one kind crowds out the rest."""
     kinds = defaultdict(list)
     for place in sorted(places, key=lambda place: (place.stamp.date, place.name), reverse=True):
-        kinds[place.folder, place.stamp.date // (365 * DAY), place.stamp.size.bit_length()].append(place)
+        kinds[place.folder, place.stamp.date // (365 * DAY), min(place.stamp.size, _LARGE).bit_length()].append(place)
     in_turn = (place for turn in zip_longest(*kinds.values()) for place in turn if place)
     return set(islice(in_turn, max(0, room)))

@@ -2,8 +2,9 @@
 
 import pytest
 
-from spamwatch.rules.examples import Habits, may_train
+from spamwatch.rules.examples import Habits, may_train, worth_fetching
 from spamwatch.rules.labels import Act, Entry, Lesson, forgotten, outranks, relabel, taken_back, with_verdict, withdrawn
+from spamwatch.rules.places import Place, Stamp, State, Via
 from spamwatch.rules.roles import Role, role_by_sample, role_of
 
 
@@ -114,3 +115,11 @@ def test_what_a_sample_shows(ham, spam, elsewhere, role):
 )
 def test_where_ledgers_merge_the_plainer_act_wins(there, coming, stands):
     assert outranks(*(Entry(b"", "ham", Act(origin), "ham", 0) for origin in (there, coming))) == stands
+
+
+def test_a_sample_of_old_mail_does_not_favour_what_is_costly_to_download():
+    sizes = [3000] * 900 + [100_000 << number % 8 for number in range(800)] + [20_000] * 900
+    places = [
+        Place("INBOX", "", str(n), State.UNFETCHED, Via.SET_UP, Stamp(size, n, 0), 0) for n, size in enumerate(sizes)
+    ]
+    assert sum(place.stamp.size >= 100_000 for place in worth_fetching(places, 300)) <= 100
