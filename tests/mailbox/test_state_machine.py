@@ -177,6 +177,8 @@ class Machine(RuleBasedStateMachine):
             mail.labels = {"ham"}
         elif "good" in mail.extras:  # the filing copy is now the one that is kept
             mail.labels.add("ham")
+        if target in ("trash", "Roskakori") and "junk" in mail.extras:  # just as a client that copies to Junk does it
+            mail.labels.add("spam")
         mail.junked = target == "junk" or (mail.junked and target not in ("inbox", "good"))
         mail.folder, mail.unseen = target, True
 

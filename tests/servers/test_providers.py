@@ -16,7 +16,7 @@ from spamwatch.batch.reader import read_fetched, read_one
 from spamwatch.daemon.once import file_once
 from spamwatch.errors import LoginRefusedError
 from spamwatch.mailbox import retrain, startup
-from spamwatch.stores.store import ThrottledError
+from spamwatch.stores.store import RefusedError, ThrottledError
 
 
 @pytest.fixture(scope="module")
@@ -143,6 +143,23 @@ def test_a_move_that_the_server_only_claims_loses_nothing(new_home, verb):
         assert spam in user.contents("INBOX")
         proxy.on_command = lambda line: None
         assert (once(home), spam in user.contents("Junk")) == ((25, 25, 0), True)
+
+
+def test_an_original_that_the_server_only_claims_to_delete_is_removed_later(new_home):
+    with ImapServer(["MOVE"]) as server, closing(Fickle(server.port)) as proxy:
+        user, home = server.new_user().fill(), new_home()
+        url = f"imap://{user.name}@127.0.0.1:{proxy.port}"
+        startup.initialise(home.config, {"imap": url, "password_command": f"echo {PASSWORD}"})
+        spam = user.put(letter("spam"))
+        proxy.on_command = on(b"STORE", b"Deleted", answer="lie")
+        with pytest.raises(RefusedError):
+            once(home)
+        proxy.on_command = lambda line: None
+        assert (once(home), spam in user.contents("INBOX"), user.contents("Junk").count(spam)) == (
+            (25, 25, 0),
+            False,
+            1,
+        )
 
 
 def test_appointments_and_notes_teach_nothing(home, user):

@@ -260,7 +260,7 @@ class ImapAccount(Store):
             except RefusedError as error:
                 cause = str(error)
         if verb == "COPY":
-            self._expunge(list(new_names))
+            self._expunge(source, list(new_names))
         for uid in new_names if source in self._listings.last else ():  # which spares listing the folder anew
             self._listings.last[source].uids.pop(uid, None)
         doubt = Skipped(Obstacle.UNCONFIRMED, f"cannot move it to {target}: {cause}")
@@ -301,10 +301,14 @@ class ImapAccount(Store):
                 told |= fetched(self._connection.by_uid("STORE", uid_set, change, flag))
         return told
 
-    def _expunge(self, uids: list[int]) -> None:
+    def _expunge(self, folder: str, uids: list[int]) -> None:
         """Without UIDPLUS they stay marked as deleted: a plain EXPUNGE would destroy what the user has marked, too."""
-        for uid_set, _ in uid_sets(uids):
-            self._connection.by_uid("STORE", uid_set, "+FLAGS.SILENT", r"\Deleted")
+        for uid_set, members in uid_sets(uids):
+            told = fetched(self._connection.by_uid("STORE", uid_set, "+FLAGS", r"\Deleted"))
+            unconfirmed = [uid for uid in members if uid not in told or rb"\deleted" not in (told[uid].flags or ())]
+            validity = self._folders.select(folder, writable=True).validity
+            if self.find(folder, [name_of(validity, uid) for uid in unconfirmed]):  # the move stays open
+                raise RefusedError("the server says that it has removed a message that was copied, but it has not")
             if self._connection.offers("UIDPLUS"):
                 with suppress(RefusedError):  # any client's next EXPUNGE will do it
                     self._connection.by_uid("EXPUNGE", uid_set)
@@ -316,7 +320,7 @@ class ImapAccount(Store):
         return [uid_of(name) for name in names if name.startswith(f"{validity}-")]
 
     def finish_moves(self, source: str, target: str, new_names: Mapping[str, str]) -> None:
-        self._expunge(self._writable_uids(source, new_names))
+        self._expunge(source, self._writable_uids(source, new_names))
 
     def abandon_moves(self, source: str, names: Sequence[str]) -> None:
         with suppress(PermissionError):
