@@ -308,6 +308,15 @@ def test_no_copy_is_finished_while_its_original_may_be_among_unread_junk(refusin
     assert box.ledger.labels.of([mail.digest])[mail.digest].act == "found"
 
 
+def test_a_message_is_not_interpreted_while_the_folder_of_its_twin_is_refused(refusing):
+    machine, words = refusing
+    machine.move(which=2, where=machine.world.targets.index("good"), how="move", read=True)
+    words.append(b'"Junk"')
+    machine.proxy.rate = 1
+    take_turn(machine.mailbox)
+    assert not machine.mailbox.ledger.places.in_folder("Archive")
+
+
 def test_junk_is_renamed_while_its_old_name_is_refused(refusing):
     machine, words = refusing
     words.append(b'"Junk"')

@@ -104,7 +104,8 @@ class Tracker:
         if self._store.is_remote:
             identify_spared(self.box, files)
         twins = twins_of(self.box, files)
-        if self._has_any_left(folder, files, twins):
+        has_any_left, refused = self._ask_about(folder, files, twins)
+        if has_any_left:
             twins = twins_of(self.box, files)
         # Another process may have dealt with a message since we read it.
         doubtful = {found.sighting.name for found, same in zip(files, twins, strict=True) if same}
@@ -113,6 +114,8 @@ class Tracker:
         for found, arrival, same in zip(files, arrivals_of(self.box, folder, files, twins), twins, strict=True):
             if same and stamps.get(found.sighting.name) != found.sighting.stamp:
                 continue
+            if self._store.is_remote and not folder.is_inbox and any(twin.folder in refused for twin in same):
+                continue  # whether it was moved from there cannot be told yet, and the next look finds it again
             meaning = meaning_of(arrival)
             if meaning.is_new and arrival.old and arrival.old.state in SKIPPED:  # it can be read after all
                 with self._ledger.transaction():
@@ -123,17 +126,24 @@ class Tracker:
             sighted.append(Sighted(found, arrival, meaning))
         return sighted
 
-    def _has_any_left(self, here: Folder, files: Sequence[Found], twins: Sequence[Sequence[Place]]) -> bool:
-        """Ask the store about twins that we take to be in place, since their departure may be reported later."""
+    def _ask_about(
+        self, here: Folder, files: Sequence[Found], twins: Sequence[Sequence[Place]]
+    ) -> tuple[bool, set[str]]:
+        """Ask the store about twins that we take to be in place, since their departure may be reported later.
+
+        Return whether any has left, and the folders that could not be asked.
+        """
         own = {(here.name, found.sighting.key) for found in files}
         by_folder = defaultdict(set)
         for twin in (twin for same in twins for twin in same if (twin.folder, twin.key) not in own):
             by_folder[twin.folder].add(twin)
-        has_left = False
+        has_left, refused = False, set()
         for folder, places in by_folder.items():
-            with suppress(PermissionError):
+            try:
                 has_left |= self._leave(folder, places)
-        return has_left
+            except PermissionError:
+                refused.add(folder)
+        return has_left, refused
 
     def _record(self, folder: Folder, sighted: list[Sighted], alone: bool) -> None:
         places, meanings = self._places, [one.meaning for one in sighted]
