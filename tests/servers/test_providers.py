@@ -40,9 +40,13 @@ def proxy(server):
 def home(new_home, user, proxy):
     """Its config is written, and nothing has been read yet."""
     home = new_home()
+    set_up(home, user, proxy)
+    return home
+
+
+def set_up(home, user, proxy):
     url = f"imap://{user.name}@127.0.0.1:{proxy.port}"
     startup.initialise(home.config, {"imap": url, "password_command": f"echo {PASSWORD}"})
-    return home
 
 
 def once(home):
@@ -99,8 +103,7 @@ def test_a_folder_that_was_refused_at_set_up_is_old_mail_later(new_home, user, p
     user.put(letter("ham"), "Archive")
     proxy.on_command = on(b"Archive", answer="refuse")
     home = new_home()
-    url = f"imap://{user.name}@127.0.0.1:{proxy.port}"
-    startup.initialise(home.config, {"imap": url, "password_command": f"echo {PASSWORD}"})
+    set_up(home, user, proxy)
     assert once(home) == (25, 25, 0)
     assert "Archive" in " ".join(home.status()["refusals"])
     proxy.on_command = lambda line: None
@@ -136,8 +139,7 @@ def test_one_message_or_keyword_that_cannot_be_read_stops_only_itself(home, user
 def test_a_move_that_the_server_only_claims_loses_nothing(new_home, verb):
     with ImapServer(["MOVE"] if verb == b" COPY " else []) as server, closing(Fickle(server.port)) as proxy:
         user, home = server.new_user().fill(), new_home()
-        url = f"imap://{user.name}@127.0.0.1:{proxy.port}"
-        startup.initialise(home.config, {"imap": url, "password_command": f"echo {PASSWORD}"})
+        set_up(home, user, proxy)
         spam, proxy.on_command = user.put(letter("spam")), on(verb, answer="lie")
         assert "but it has not" in home.run("run", "--once", code=1).err
         assert spam in user.contents("INBOX")
@@ -148,8 +150,7 @@ def test_a_move_that_the_server_only_claims_loses_nothing(new_home, verb):
 def test_an_original_that_the_server_only_claims_to_delete_is_removed_later(new_home):
     with ImapServer(["MOVE"]) as server, closing(Fickle(server.port)) as proxy:
         user, home = server.new_user().fill(), new_home()
-        url = f"imap://{user.name}@127.0.0.1:{proxy.port}"
-        startup.initialise(home.config, {"imap": url, "password_command": f"echo {PASSWORD}"})
+        set_up(home, user, proxy)
         spam = user.put(letter("spam"))
         proxy.on_command = on(b"STORE", b"Deleted", answer="lie")
         with pytest.raises(RefusedError):

@@ -144,7 +144,7 @@ class ImapAccount(Store):
         found, refused = download.ask(self._connection, uids, items)
         results: dict[str, Answer | str] = {}
         for uid, answer in found.items():
-            if answer.stamp and rb"\deleted" not in (answer.flags or ()):
+            if answer.stamp and not answer.is_deleted:
                 results[name_of(selected.validity, uid)] = answer
         if silent := [uid for uid in uids if uid not in found or not found[uid].stamp]:
             listed = self._fresh_names(folder)
@@ -289,7 +289,7 @@ class ImapAccount(Store):
         unchanged = {
             name
             for name, answer in found.items()
-            if rb"\deleted" not in (answer.flags or ()) and self._sighting(folder, name, answer).seen <= was_seen[name]
+            if not answer.is_deleted and self._sighting(folder, name, answer).seen <= was_seen[name]
         }
         self.abandon_moves(folder, list(was_seen.keys() - unchanged) if with_keyword else [])
         return unchanged
@@ -305,7 +305,7 @@ class ImapAccount(Store):
         """Without UIDPLUS they stay marked as deleted: a plain EXPUNGE would destroy what the user has marked, too."""
         for uid_set, members in uid_sets(uids):
             told = fetched(self._connection.by_uid("STORE", uid_set, "+FLAGS", r"\Deleted"))
-            unconfirmed = [uid for uid in members if uid not in told or rb"\deleted" not in (told[uid].flags or ())]
+            unconfirmed = [uid for uid in members if uid not in told or not told[uid].is_deleted]
             validity = self._folders.select(folder, writable=True).validity
             if self.find(folder, [name_of(validity, uid) for uid in unconfirmed]):  # the move stays open
                 raise RefusedError("the server says that it has removed a message that was copied, but it has not")
@@ -362,7 +362,5 @@ class ImapAccount(Store):
         self._announced, self._is_fresh = {}, True
         for uid, answer in new.items():
             name = name_of(state.validity, uid)
-            if rb"\deleted" not in (answer.flags or ()) and isinstance(
-                one := self._complete("INBOX", name, answer), Fetched
-            ):
+            if not answer.is_deleted and isinstance(one := self._complete("INBOX", name, answer), Fetched):
                 self._announced[name] = one.sighting

@@ -28,6 +28,10 @@ class Answer(NamedTuple):
     stamp: Stamp | None
     sections: dict[str, bytes]
 
+    @property
+    def is_deleted(self) -> bool:
+        return rb"\deleted" in (self.flags or ())
+
 
 class Listed(NamedTuple):
     flags: frozenset[bytes]
