@@ -226,6 +226,16 @@ def test_mailboxes_come_and_go_and_the_open_one_is_named_whole(new_home, tmp_pat
     assert "no such mailbox" in page.open(f"/overview?box={name}").faults
 
 
+def test_among_several_mailboxes_it_says_first_that_a_listed_sender_holds_for_all(new_home, tmp_path):
+    ann, _ = (fill_maildir(tmp_path / "mail" / name, each=1) for name in ("ann", "bob"))
+    home = new_home().init("--maildir", tmp_path / "mail/*")
+    deliver(ann, letter("spam"))
+    home.run("run", "--once")
+    [line] = home.json("history", "--mailbox", "ann")
+    before_the_buttons = Page(home).open(f"/message/{line['id']}").html.partition("Always allow")[0]
+    assert "applies to all the mailboxes" in before_the_buttons
+
+
 def test_the_overview_of_a_maildir_that_has_gone_is_not_healthy(page, maildir):
     maildir.rename(maildir.with_name("away"))
     assert ("not a Maildir" in page.open("/overview").faults, "The model" in page.html) == (True, False)
